@@ -1,0 +1,1 @@
+"""The edge: tables and labels are checked and become arrays here, once."""

@@ -1,0 +1,54 @@
+"""Labels of arms, subjects and subpopulations, as sorted labels and integer codes."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fusionitr.arrays import Ints
+from fusionitr.errors import InputError
+from fusionitr.limits import check_size
+
+
+def encode_labels(values: Any, name: str) -> tuple[list[Any], Ints]:
+    """Return the sorted labels that occur, as plain Python values, and each row's position in them.
+
+    >>> encode_labels(["b", "NA", "b"], "treatment")
+    (['NA', 'b'], array([1, 0, 1]))
+    """
+    column = np.asarray(values, dtype=None if hasattr(values, "dtype") else object)
+    if column.ndim != 1:
+        raise InputError(f"{name} must be one label a row, but has shape {column.shape}.")
+    codes, found = pd.factorize(column)
+    if missing := int(np.count_nonzero(codes < 0)):
+        raise InputError(f"{name} is missing in {missing} of {len(codes)} rows.")
+    labels = [label.item() if isinstance(label, np.generic) else label for label in found.tolist()]
+    order = sorted(range(len(labels)), key=lambda i: (isinstance(labels[i], str), labels[i]))
+    return [labels[i] for i in order], np.argsort(order)[codes]
+
+
+def encode_treatment(values: Any, name: str = "treatment") -> tuple[list[Any], Ints]:
+    """Encode the arms, refusing a column that does not look like a set of arms."""
+    labels, codes = encode_labels(values, name)
+    arms, rows = len(labels), len(codes)
+    if arms < 2 or (rows >= 10 and arms > 0.8 * rows):
+        raise InputError(
+            f"Arms must be a few discrete values, at least two, but {name} has {arms:,} distinct "
+            f"{'value' if arms == 1 else 'values'} in {rows:,} rows."
+        )
+    check_size(arms=arms)
+    refuse_lookalikes(labels, name)
+    return labels, codes
+
+
+def refuse_lookalikes(labels: Iterable[Any], name: str) -> None:
+    """Raise if two labels differ only in letter case, in spaces, or in being text or a number."""
+    seen: dict[str, Any] = {}
+    for label in labels:
+        twin = seen.setdefault("".join(str(label).split()).casefold(), label)
+        if twin is not label:
+            raise InputError(
+                f"{name} has the labels {twin!r} and {label!r}, which differ only in case, spaces "
+                "or type. Spell them alike if they are the same, and more distinctly if not."
+            )

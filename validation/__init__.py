@@ -1,0 +1,1 @@
+"""Runnable studies. Each module is one command: ``python -m validation.<name>``."""
