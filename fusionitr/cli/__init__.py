@@ -1,0 +1,58 @@
+"""The ``fusionitr`` command. A subcommand's module is imported only when it is run."""
+
+import importlib
+import io
+import sys
+import warnings
+from typing import Any
+
+import click
+
+from fusionitr.errors import FusionitrError
+
+COMMANDS = {
+    "demo": "See the method at work on a simulated trial.",
+    "fit": "Group the treatments of a trial, learn a rule and write a report.",
+    "predict": "Apply a saved rule to new patients.",
+    "verify": "Check whether a matrix of coefficients is optimal.",
+    "allocate": "Say whom to recruit next, from a trial's log.",
+}
+"""Each is the click command of that name in the module of that name."""
+
+
+class Commands(click.Group):
+    """Loads commands lazily, and turns a user's mistake into one message and exit status 1."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        return getattr(importlib.import_module(f"{__name__}.{cmd_name}"), cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a label must not crash a narrow console
+            sys.stdout.reconfigure(errors="backslashreplace")
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            try:
+                return super().invoke(ctx)
+            except FusionitrError as error:
+                raise click.ClickException(str(error)) from None
+            except MemoryError:
+                raise click.ClickException("There is not enough memory for this job.") from None
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    click.echo(f"Warning: {message}", err=True)
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="fusionitr")
+def main() -> None:
+    """Treatment rules when there are many treatments."""

@@ -1,0 +1,77 @@
+"""The options and the output that the commands share."""
+
+import functools
+import json
+import math
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+Command = Callable[..., Any]
+
+INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
+OUTPUT = click.Path(path_type=Path)
+
+json_option = click.option(
+    "--json", "as_json", is_flag=True, help="Print the result as JSON, for scripts."
+)
+force_option = click.option("--force", is_flag=True, help="Replace an earlier result.")
+seed_option = click.option(
+    "--seed",
+    type=click.IntRange(0, 2**32 - 1),
+    default=0,
+    show_default=True,
+    metavar="N",
+    help="Seed of every random choice.",
+)
+
+_READING: dict[str, dict[str, Any]] = {
+    "encoding": {"default": "utf-8", "help": "Of a text file, such as cp1252.  [default: utf-8]"},
+    "separator": {"metavar": "CHAR", "help": "Between cells, or 'tab'.  [default: from the file]"},
+    "decimal": {"type": click.Choice(".,"), "help": "Decimal mark.  [default: from the file]"},
+    "sheet": {"help": "Sheet of a workbook.  [default: the first with a table]"},
+    "header_row": {"type": click.IntRange(1), "metavar": "N", "help": "Row of the column names."},
+    "missing": {"multiple": True, "help": "A cell that means missing, such as -999. Repeatable."},
+}
+
+
+def reading_options(command: Command) -> Command:
+    """Add the options for reading a file; the command receives them as one ``reading``."""
+
+    @functools.wraps(command)
+    def with_reading(**options: Any) -> Any:
+        from fusionitr.files.cells import Reading
+
+        reading = Reading(**{name: options.pop(name) for name in _READING})
+        return command(reading=reading, **options)
+
+    for name, settings in reversed(_READING.items()):
+        click.option(f"--{name.replace('_', '-')}", **settings)(with_reading)
+    return with_reading
+
+
+def echo(text: str, err: bool = False) -> None:
+    """Print text that may hold users' labels, without letting them steer the terminal."""
+    click.echo(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda c: repr(c[0])[1:-1], text), err=err)
+
+
+def echo_json(result: Any) -> None:
+    """Print strict JSON: arrays become lists, tables lists of rows, and NaN null."""
+    click.echo(json.dumps(_plain(result), indent=2, allow_nan=False))
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "columns"):
+        value = value.to_dict("records")
+    elif hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if value is None or isinstance(value, str | int) else str(value)

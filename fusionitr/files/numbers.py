@@ -1,0 +1,79 @@
+"""Numbers written with a decimal point or a decimal comma, and telling which it is."""
+
+import re
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fusionitr.files.cells import MISSING_NUMBER
+
+_SPACES = " \u00a0\u202f'\u2019"
+_EITHER = r"^[-+\x{2212}]?(\d{1,3}|[1-9]\d{0,2}[.,]\d{3})$"
+_SAMPLE = 1000
+
+
+def _pattern(mark: str) -> str:
+    other = "," if mark == "." else "."
+    whole = rf"(\d+|[1-9]\d{{0,2}}([{other}{_SPACES}]\d{{3}})+)"
+    body = rf"({whole}([{mark}]\d*)?|[{mark}]\d+)(e[-+]?\d+)?"
+    return rf"(?i)^[-+\x{{2212}}]?({body}|inf|infinity)$"
+
+
+def is_number(text: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:
+    """Which cells are numbers under this decimal mark, with thousands grouped or not."""
+    return pc.match_substring_regex(text, _pattern(mark))
+
+
+def without_missing(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The cells, with the usual words for a missing number made null."""
+    return pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(MISSING_NUMBER)), None, text)
+
+
+def parse(text: pa.ChunkedArray, mark: str) -> pa.ChunkedArray | None:
+    """The cells as numbers under this decimal mark, or None if one of them is not a number.
+
+    >>> parse(pa.chunked_array([["1.234,5", "-0,25", "NA"]]), ",").to_pylist()
+    [1234.5, -0.25, None]
+    """
+    if not pc.all(is_number(without_missing(text[:_SAMPLE]), mark), min_count=0).as_py():
+        return None
+    if mark == "." or not pc.any(pc.match_substring(text, ".")).as_py():
+        try:  # most columns need nothing more
+            plain = text if mark == "." else pc.replace_substring(text, ",", ".")
+            return plain.cast(pa.float64())
+        except pa.ArrowInvalid:
+            pass
+    text = without_missing(text)
+    if not pc.all(is_number(text, mark), min_count=0).as_py():
+        return None
+    text = pc.replace_substring_regex(text, f"[{',' if mark == '.' else '.'}{_SPACES}]", "")
+    text = pc.replace_substring(pc.replace_substring(text, "\u2212", "-"), ",", ".")
+    return text.cast(pa.float64())
+
+
+def ambiguous_cell(text: pa.ChunkedArray) -> str | None:
+    """A cell such as 1,234, if nothing else in its column shows what the mark means.
+
+    >>> [ambiguous_cell(pa.chunked_array([["1,234", other]])) for other in ("7", "0,5")]
+    ['1,234', None]
+    """
+    for part in (text[:_SAMPLE], text):
+        if not any(pc.any(pc.match_substring(part, mark)).as_py() for mark in ".,"):
+            marked = part[:0]
+            continue
+        marked = part.filter(pc.match_substring_regex(part, r"\d[.,]|[.,]\d"))
+        if not pc.all(pc.match_substring_regex(marked, _EITHER), min_count=0).as_py():
+            return None
+    return marked[0].as_py() if len(marked) else None
+
+
+def shown_marks(text: pa.ChunkedArray) -> set[str]:
+    """The decimal mark that the top of this column proves, if it proves one."""
+    top = without_missing(text[:_SAMPLE])
+    fits = {mark for mark in ".," if pc.all(is_number(top, mark)).as_py()}
+    return fits if len(fits) == 1 else set()
+
+
+def has_unit(cell: str) -> bool:
+    """Whether the cell is a number with something attached, as in 12 kg, $5, <0.1 or (3)."""
+    return bool(re.fullmatch(r"[^\w]{0,3}\d[\d.,\s]*[^\d]{0,8}", cell))

@@ -1,0 +1,166 @@
+"""Writing results: whole or not at all, and never over the input."""
+
+import gzip
+import io
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
+
+from fusionitr.errors import InputError
+
+_FORMULA = re.compile(r"'*\s*(?![-+][\d.]+$)[=+\-@]")
+_SHEET_ROWS = 1_048_575
+
+
+def escape_formula(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run as a formula.
+
+    >>> escape_formula("=1+1"), escape_formula("-0.5"), unescape_formula("'=1+1")
+    ("'=1+1", '-0.5', '=1+1')
+    """
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def unescape_formula(text: str) -> str:
+    """Undo :func:`escape_formula`."""
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+def check_output(
+    path: str | PathLike[str], overwrite: bool = False, inputs: Iterable[str | PathLike[str]] = ()
+) -> None:
+    """Raise if the file may not be written. Call it before long work, to fail early."""
+    path = Path(path)
+    if path.exists():
+        if any(Path(source).exists() and path.samefile(source) for source in inputs):
+            raise InputError(f"{path} is an input of this command. Choose another output.")
+        if not path.is_file():
+            raise InputError(f"{path} is not a plain file. Choose another output.")
+        if not overwrite:
+            raise InputError(
+                f"{path} already exists. Choose another output, or replace it with --force "
+                "(overwrite=True in Python)."
+            )
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise InputError(f"Cannot write {path}: {folder} is not a folder that you may write in.")
+
+
+def write_file(path: str | PathLike[str], data: bytes, overwrite: bool = False) -> None:
+    """Write one file; if that fails part-way, what was there before is untouched."""
+    path = Path(path)
+    write_folder(path.parent, {path.name: data}, overwrite)
+
+
+def write_folder(
+    folder: str | PathLike[str], files: Mapping[str, bytes], overwrite: bool = False
+) -> None:
+    """Write several files, none of which appears before all are safely on disk.
+
+    Other files in the folder are left alone.
+    """
+    folder = Path(folder)
+    for name in files:
+        check_output(folder / name, overwrite)
+    is_new = not folder.exists()
+    with _staging(folder.parent if is_new else folder, folder) as stage:
+        for name, data in files.items():
+            with open(stage / name, "wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            if (folder / name).exists():
+                shutil.copymode(folder / name, stage / name)
+        if is_new:
+            stage.rename(folder)
+        else:
+            for name in files:
+                (stage / name).replace(folder / name)
+
+
+def write_table(table: pd.DataFrame, path: str | PathLike[str], overwrite: bool = False) -> None:
+    """Write a table, without its index, in the format that the file's name gives."""
+    write_file(path, table_bytes(table, Path(path).name), overwrite)
+
+
+def table_bytes(table: pd.DataFrame, name: str = "table.csv") -> bytes:
+    """A table as the contents of a CSV, TSV, gzipped, Excel or Parquet file of this name."""
+    name = name.lower()
+    if name.endswith(".gz"):
+        return gzip.compress(table_bytes(table, name.removesuffix(".gz")), 6, mtime=0)
+    if name.endswith((".xls", ".xlsb", ".xlsm", ".ods")):
+        raise InputError(f"Cannot write {name}: the one workbook format written is .xlsx.")
+    buffer = io.BytesIO()
+    if name.endswith(".xlsx"):
+        _write_workbook(_arrow(table, escape=False), buffer)
+    elif name.endswith((".parquet", ".pq")):
+        from pyarrow import parquet
+
+        parquet.write_table(_arrow(table, escape=False), buffer)
+    else:
+        options = arrow_csv.WriteOptions(delimiter="\t" if name.endswith(".tsv") else ",")
+        arrow_csv.write_csv(_arrow(table, escape=True), buffer, options)
+    return buffer.getvalue()
+
+
+def _arrow(table: pd.DataFrame, escape: bool) -> pa.Table:
+    def text(value: Any) -> str:
+        value = str(value)  # the reader drops one apostrophe before a formula, in any format
+        return escape_formula(value) if escape or value.startswith("'") else value
+
+    def column(values: pd.Series) -> pa.Array:
+        if pd.api.types.is_numeric_dtype(values):
+            return pa.array(values, from_pandas=True)
+        codes, levels = pd.factorize(values)
+        words = pa.array([text(level) for level in levels.tolist()], pa.string())
+        return words.take(pa.array(codes, mask=codes < 0))
+
+    return pa.table([column(values) for _, values in table.items()], list(map(text, table.columns)))
+
+
+def _write_workbook(table: pa.Table, buffer: io.BytesIO) -> None:
+    from openpyxl import Workbook
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+
+    if len(table) > _SHEET_ROWS:
+        raise InputError(f"A sheet holds {_SHEET_ROWS:,} rows, not {len(table):,}. Write a CSV.")
+    rows = [table.column_names, *zip(*(c.to_pylist() for c in table.columns), strict=True)]
+    for value in {value for row in rows for value in row if isinstance(value, str)}:
+        if ILLEGAL_CHARACTERS_RE.search(value):
+            raise InputError(f"A workbook cannot hold the text {value!r}. Write a CSV.")
+    book = Workbook(write_only=True)
+    sheet = book.create_sheet()
+
+    def cell(value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        as_text = WriteOnlyCell(sheet, value)
+        as_text.data_type = "s"  # else openpyxl stores "=1+1" as a formula
+        return as_text
+
+    for row in rows:
+        sheet.append([cell(value) for value in row])
+    book.save(buffer)
+
+
+@contextmanager
+def _staging(parent: Path, target: Path) -> Iterator[Path]:
+    """A hidden folder on the target's disk, so that a rename from it is atomic."""
+    stage = parent / f".fusionitr-{secrets.token_hex(6)}"
+    try:
+        stage.mkdir(parents=True)
+        yield stage
+    except OSError as error:
+        raise InputError(f"Cannot write in {target}: {error.strerror or error}.") from None
+    finally:
+        shutil.rmtree(stage, ignore_errors=True)

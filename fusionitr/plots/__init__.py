@@ -1,0 +1,1 @@
+"""Plots, drawn with matplotlib. Each takes ``ax=`` and returns its axes."""

@@ -1,0 +1,193 @@
+import gzip
+import io
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fusionitr import InputError, limits
+from fusionitr.files import Reading, cells, open_table, read_table
+
+CLEAN = "arm,y,âge,site\nZDV é,1.5,40,NA\nddI,-0.25,51,None\nZDV é,1234.5,33,=1+1\n"
+EXPECTED = {
+    "arm": ["ZDV é", "ddI", "ZDV é"],
+    "y": [1.5, -0.25, 1234.5],
+    "âge": [40, 51, 33],
+    "site": ["NA", "None", "=1+1"],
+}
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+QUOTED = "".join(f'"{line.replace(",", chr(34) + "," + chr(34))}"\n' for line in CLEAN.splitlines())
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content, name="trial.csv"):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return tmp_path / name
+
+    return save
+
+
+SAME = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "semicolons and decimal commas": EUROPEAN,
+    "thousands points": EUROPEAN.replace("1234", "1.234"),
+    "thousands spaces": EUROPEAN.replace("1234", "1\xa0234"),
+    "thousands commas": CLEAN.replace("1234.5", '"1,234.5"'),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "windows line ends": CLEAN.replace("\n", "\r\n"),
+    "old mac line ends": CLEAN.replace("\n", "\r"),
+    "title": "Trial 7, final\n\n" + CLEAN,
+    "padded title": "Étude 7;;;\n;;;\n" + EUROPEAN,
+    "comments": "# exported 2024-01-02\n# rows: 3\n" + CLEAN,
+    "hint for excel": "sep=;\n" + EUROPEAN,
+    "empty rows": CLEAN.replace("\n", "\n\n  \n,,,\n"),
+    "spaces": CLEAN.replace(",", " ,\xa0"),
+    "quotes": QUOTED,
+    "spaces before quotes": QUOTED.replace(",", ", "),
+    "capitals": CLEAN.replace("arm,y,âge", "ARM,Y,Âge"),
+    "decomposed accents": CLEAN.replace("é", "e\u0301", 1).replace("â", "a\u0302"),
+    "typographic minus": CLEAN.replace("-", "\u2212"),
+    "separator after each row": CLEAN.replace("\n", ",\n"),
+    "separator after the header": CLEAN.replace("\n", ",\n", 1),
+    "separator after the data": CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
+    "no last line end": CLEAN.rstrip(),
+}
+
+
+@pytest.mark.parametrize("text", SAME.values(), ids=SAME)
+def test_a_file_as_people_save_it_reads_as_the_clean_one(saved, text):
+    assert read_table(saved(text), EXPECTED).to_dict("list") == EXPECTED
+
+
+def test_gzip_parquet_and_excel_read_as_the_clean_file(saved, tmp_path):
+    frame = pd.DataFrame(EXPECTED)
+    frame.astype({"arm": "category"}).to_parquet(tmp_path / "t.parquet")
+    book = openpyxl.Workbook()
+    book.active.append(["Read me first"])
+    sheet = book.create_sheet("Data")
+    for row in [["Trial 7"], [], list(frame), *frame.to_numpy().tolist()]:
+        sheet.append(row)
+    sheet["D6"].data_type = "s"
+    book.save(tmp_path / "t.xlsx")
+    zipped = saved(gzip.compress(CLEAN.encode()), "t.csv.gz")
+    for path in (zipped, tmp_path / "t.parquet", tmp_path / "t.xlsx"):
+        assert read_table(path).to_dict("list") == EXPECTED
+    assert "sheet 'Data' of 2; header on row 3" in str(open_table(tmp_path / "t.xlsx"))
+    with pytest.raises(InputError, match="Did you mean 'Data'"):
+        read_table(tmp_path / "t.xlsx", sheet="Dta")
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+def test_another_encoding_is_named_and_never_guessed(saved, encoding):
+    path = saved(CLEAN.encode(encoding))
+    with pytest.raises(InputError, match="--encoding"):
+        read_table(path)
+    assert read_table(path, encoding=encoding).to_dict("list") == EXPECTED
+
+
+REFUSED = {
+    "": "empty",
+    "a,b\n": "no rows",
+    "a,a\n1,2\n": "More than one column is called 'a'",
+    "a,b\n1,2\n\n3\n4,5\n": "Row 4 has 1 cell where the header has 2",
+    "T\n\na,b\n1,2\n3,4,5\n6,7\n": "Row 5 has 3 cells",
+    "a,b\n1,2\n \n<3,4\n5,6\n": "row 4 holds '<3'",
+    "a,b\nkg,cm\n1,2\n3,4\n": "row 2 holds 'kg'",
+    'a,b\n1,x\n2,"y\n3,z\n4,w\n': "Row 3 opens a quote",
+    "a,b\nx,1\ny,2\nTotal,3\n": "Row 4 is a row of totals",
+    "a;b\n1,234;1\n2;2\n": "decimals or thousands",
+    "a;b\n1.234;1\n2;2\n": "decimals or thousands",
+    "a;b\n1.5;1\n2,5;2\n": "looks like numbers",
+    "a,b\n" + "".join(f"{i} kg,1\n" for i in range(20)): "row 2 holds '0 kg'",
+}
+
+
+@pytest.mark.parametrize(("text", "cause"), REFUSED.items(), ids=range(len(REFUSED)))
+def test_an_ambiguous_file_gets_its_cause(saved, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read_table(saved(text))
+
+
+@pytest.mark.parametrize("name", ["t.csv.gz", "t.xlsx", "t.xls", "t.parquet"])
+def test_a_damaged_file_is_named(saved, name):
+    with pytest.raises(InputError, match=name):
+        read_table(saved(CLEAN, name))
+
+
+def test_the_decimal_mark_comes_from_other_columns_or_the_option(saved):
+    assert read_table(saved("a;b\n1.234;0,5\n2;2\n"))["a"][0] == 1234
+    assert read_table(saved("a;b\n1,234;0,5\n2;2\n"))["a"][0] == 1.234
+    assert read_table(saved("a,b\n1.234,1\n2,2\n"))["a"][0] == 1.234
+    assert read_table(saved("a;b\n1,234;1\n2;2\n"), decimal=".")["a"][0] == 1234
+
+
+def test_labels_stay_as_written(saved):
+    file = open_table(saved("code,dose,n,word\n007,0.50,10,NA\n7,1,2,\n010,1.5,-3,None\n"))
+    assert file.labels("code").tolist() == file.column("code").tolist() == ["007", "7", "010"]
+    assert file.labels("dose").tolist() == ["0.50", "1", "1.5"]
+    assert file.labels("n").tolist() == [10, 2, -3]
+    assert file.labels("word").isna().tolist() == [False, True, False]
+    with pytest.raises(InputError, match=r"both '1' and '1\.0'"):
+        open_table(saved("a,b\n1,x\n1.0,y\n")).labels("a")
+
+
+def test_missing_numbers_truth_values_and_declared_codes(saved):
+    path = saved("a,b,c,d\n1,TRUE,-999,NA\nNA,false,2,x\n,True,3,y\n.,NA,4,x\n")
+    table = read_table(path, missing=["-999"])
+    np.testing.assert_array_equal(table["a"], [1, np.nan, np.nan, np.nan])
+    np.testing.assert_array_equal(table["b"], [1, 0, 1, np.nan])
+    np.testing.assert_array_equal(table["c"], [np.nan, 2, 3, 4])
+    assert table.attrs["readings"]["d"] == "text: 'NA', 'x' and 'y'"
+    assert read_table(path, missing="NA")["d"].isna().sum() == 1
+
+
+def test_an_odd_cell_far_down_is_found(saved):
+    text = "a,b\n" + "1.5,x\n" * 3000
+    assert np.isnan(read_table(saved(text + "n/a,x\n"))["a"].iloc[-1])
+    with pytest.raises(InputError, match="row 3002 holds 'high'"):
+        read_table(saved(text + "high,x\n"))
+
+
+def test_unnamed_row_names_and_cells_of_several_lines(saved):
+    table = read_table(saved('"","note","arm"\n"a","x\ny, z","p"\n"b","w","q"\n'))
+    assert list(table) == ["(column 1)", "note", "arm"]
+    assert table["note"][0] == "x\ny, z"
+
+
+def test_a_mistyped_column_gets_the_nearest_names(saved):
+    file = open_table(saved("treatment,Outcome,x,X\na,1,2,3\n"))
+    with pytest.raises(InputError, match="Did you mean 'treatment'"):
+        file.find("treatmnet")
+    assert (file.find("outcome"), file.find("X")) == ("Outcome", "X")
+
+
+def test_header_row_overrides_the_search(saved):
+    file = open_table(saved("a,b\n1,2\n3,4\n"), Reading(header_row=2))
+    assert (file.names, file.rows.tolist()) == (["1", "2"], [3])
+
+
+def test_size_limits(saved, monkeypatch):
+    with pytest.raises(InputError, match="columns; the limit"):
+        read_table(saved("a," * limits.MAX_COLUMNS + "a\n"))
+    book, buffer = openpyxl.Workbook(), io.BytesIO()
+    book.active["A1"] = book.active["ZZ100000"] = "x"
+    book.save(buffer)
+    with pytest.raises(InputError, match="reaches to cell ZZ100000"):
+        read_table(saved(buffer.getvalue(), "t.xlsx"))
+    monkeypatch.setattr(cells, "MAX_BYTES", 1000)
+    with pytest.raises(InputError, match="once unpacked"):
+        read_table(saved(gzip.compress(b"1,2\n" * 1000), "t.csv.gz"))
+
+
+@given(
+    st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1), st.sampled_from(".,")
+)
+def test_numbers_come_back_to_the_last_bit(tmp_path_factory, values, mark):
+    path = tmp_path_factory.getbasetemp() / "numbers.csv"
+    path.write_text("a;b\n" + "".join(f"{v!r};0.5\n".replace(".", mark) for v in values))
+    assert read_table(path)["a"].tolist() == values
