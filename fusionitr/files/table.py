@@ -56,8 +56,6 @@ class TableFile:
         for column in columns:
             if not filled.all():
                 filled |= column.is_valid().to_numpy()
-        if not filled.any():
-            raise InputError("It has no rows below its header.")
         self.rows = cells.rows[filled]
         named = [
             (_clean(" ".join(name.split())) or f"(column {j + 1})", column)
@@ -68,7 +66,8 @@ class TableFile:
         if twice := [name for name, count in Counter(self.names).items() if count > 1]:
             raise InputError(f"More than one column is called {listed(twice)}. Rename them.")
         self._cells = {name: c if filled.all() else c.filter(filled) for name, c in named}
-        self._refuse_totals()
+        if len(self):
+            self._refuse_totals()
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -215,12 +214,17 @@ class TableFile:
         return InputError(f"{self.path.name}: column {name!r} {problem}")
 
 
-def open_table(path: str | PathLike[str], reading: Reading | None = None) -> TableFile:
+def open_table(
+    path: str | PathLike[str], reading: Reading | None = None, *, allow_empty: bool = False
+) -> TableFile:
     """Open a CSV, TSV, gzipped, Excel or Parquet file, told apart by the end of its name."""
     path, reading = Path(path), reading or Reading()
     try:
         cells = _READERS.get(path.suffix.lower(), read_delimited)(path, reading)
-        return TableFile(path, cells, reading)
+        file = TableFile(path, cells, reading)
+        if not (len(file) or allow_empty):
+            raise InputError("It has no rows below its header.")
+        return file
     except InputError as error:
         raise InputError(f"{path.name}: {error}") from None
     except (OSError, EOFError, csv.Error, zlib.error, zipfile.BadZipFile, pa.ArrowException) as e:

@@ -191,3 +191,9 @@ def test_numbers_come_back_to_the_last_bit(tmp_path_factory, values, mark):
     path = tmp_path_factory.getbasetemp() / "numbers.csv"
     path.write_text("a;b\n" + "".join(f"{v!r};0.5\n".replace(".", mark) for v in values))
     assert read_table(path)["a"].tolist() == values
+
+
+@pytest.mark.parametrize("text", ["arm,y", "arm,y\n", "Log\n\narm;y\n;\n"])
+def test_a_header_alone_is_allowed_on_request(saved, text):
+    file = open_table(saved(text), allow_empty=True)
+    assert (len(file), file.labels("arm").tolist(), file.numbers("y").tolist()) == (0, [], [])
