@@ -1,0 +1,226 @@
+"""Propensities, known or estimated, and the row weights that balance covariates across arms."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy.special import chdtrc
+from sklearn.linear_model import LogisticRegression
+
+from fusionitr.arrays import Floats, Ints
+from fusionitr.errors import InputError
+from fusionitr.inputs.folds import as_generator, make_folds, shuffled_rows
+from fusionitr.inputs.trial import Trial
+from fusionitr.learners import chunks, fit_weighted, seeded
+
+FLOOR = 0.05
+"""An estimate is raised to this share of 1/M, or of its arm's own share if that is smaller."""
+
+_LEVEL = 0.01  # of the test that the arms' covariates are alike
+_TRAINING_ENTRIES = 4_000_000  # rows times arms on which one logistic regression is trained
+_MOST_SQUARED = 200  # with more columns than this, their squares are left out
+
+
+@dataclass(frozen=True, eq=False)
+class Propensities:
+    """The probability of the arm that each row received.
+
+    Attributes
+    ----------
+    received : (n,) array
+    source : str
+        ``"known"``, ``"arm shares"``, ``"logistic regression"`` or the classifier's name.
+    floor : float
+        ``0.05 / M`` for a fitted model. Known propensities and shares are never clipped.
+    n_clipped : int
+        The rows that were raised to the floor.
+    effective_sample_size : float
+        The sum over arms of ``(sum w / p)^2 / sum(w / p^2)``; the total weight if the arms saw
+        like patients.
+    """
+
+    received: Floats = field(repr=False)
+    source: str
+    floor: float
+    n_clipped: int
+    effective_sample_size: float
+
+    def __str__(self) -> str:
+        clipped = f", {self.n_clipped:,} rows raised to {self.floor:.2g}" if self.floor else ""
+        return f"{self.source}{clipped}; effective sample size {self.effective_sample_size:,.0f}"
+
+
+def estimate_propensity(
+    trial: Trial, classifier: Any = None, cv: Any = 5, random_state: Any = None
+) -> Propensities:
+    """Return the trial's own propensities if it has them, and otherwise cross-fitted estimates.
+
+    Parameters
+    ----------
+    classifier : scikit-learn classifier, optional
+        It is fitted to the encoded covariates and the arm codes. The default uses the arms'
+        shares, unless the covariates differ between arms (at the 1% level) and a multinomial
+        logistic regression on them and their squares predicts held-out arms better.
+    cv
+        As in :func:`~fusionitr.inputs.folds.make_folds`.
+
+    Examples
+    --------
+    >>> from fusionitr.datasets import make_scenario
+    >>> from fusionitr.inputs.trial import as_trial
+    >>> data = make_scenario(1, 400, random_state=0)
+    >>> print(estimate_propensity(as_trial(data.X, data.y, data.treatment), random_state=0))
+    arm shares; effective sample size 400
+    """
+    if trial.propensity is not None:
+        return _described(trial, trial.propensity, "known")
+    if classifier is not None and not hasattr(classifier, "predict_proba"):
+        raise InputError(f"A propensity model needs predict_proba, which {classifier!r} lacks.")
+    share = (trial.arm_sizes / trial.weight.sum())[trial.arm]
+    if classifier is None and _Imbalance.measure(trial).p_value > _LEVEL:
+        return _described(trial, share, "arm shares")
+    rng = as_generator(random_state)
+    estimate = _cross_fit(trial, classifier, make_folds(trial, cv, rng), rng)
+    floor = FLOOR * np.minimum(share, 1 / trial.n_arms)
+    received = np.maximum(estimate, floor)
+    if classifier is None and trial.weight @ np.log(received / share) <= 0:
+        return _described(trial, share, "arm shares")
+    source = "logistic regression" if classifier is None else type(classifier).__name__
+    clipped = int(np.count_nonzero(estimate < floor))
+    return _described(trial, received, source, FLOOR / trial.n_arms, clipped)
+
+
+def balancing_weights(trial: Trial, propensity: Floats) -> Floats:
+    """Row weights under which every arm has the covariates of the whole population.
+
+    They are ``c[a] * w / p``, with ``c[a] = sum(w / p) / sum(w / p^2)`` over the rows of arm a.
+    Each arm's weights then sum to its effective sample size (Kish), which is at most its size,
+    and they equal the frequencies ``w`` where ``p`` is constant within the arm.
+    """
+    inverse = trial.weight / propensity
+    first = np.bincount(trial.arm, inverse)[trial.arm]
+    second = np.bincount(trial.arm, inverse / propensity)[trial.arm]
+    return np.asarray(inverse * (first / second))
+
+
+def _described(
+    trial: Trial, received: Floats, source: str, floor: float = 0.0, clipped: int = 0
+) -> Propensities:
+    size = float(balancing_weights(trial, received).sum())
+    return Propensities(received, source, floor, clipped, size)
+
+
+def _cross_fit(trial: Trial, classifier: Any, folds: Ints, rng: np.random.Generator) -> Floats:
+    """Held-out probabilities of the received arm.
+
+    A model supplies the ratio of an arm's probability to its share of the training rows. The
+    shares themselves come from all rows, so that an arm absent from training keeps its share.
+    """
+    shares = trial.arm_sizes / trial.weight.sum()
+    order = shuffled_rows(trial, rng)
+    most = len(trial) if classifier is not None else _TRAINING_ENTRIES // min(trial.n_arms, 100)
+    received = shares[trial.arm]
+    for fold in range(folds.max() + 1):
+        train = trial.take(order[folds[order] != fold][:most])
+        seen = np.flatnonzero(train.arm_sizes)
+        if len(seen) < 2:
+            continue
+        if classifier is None:
+            model = _Logistic(train)
+        else:
+            model = fit_weighted(seeded(classifier, rng), train.X, train.arm, train.weight)
+        correction = shares[seen] * train.weight.sum() / train.arm_sizes[seen]
+        held_out = np.flatnonzero(folds == fold)
+        for part in chunks(len(held_out), trial.n_arms + trial.X.shape[1]):
+            rows = held_out[part]
+            table = np.tile(shares, (len(rows), 1))
+            table[:, seen] = model.predict_proba(trial.X[rows]) * correction
+            received[rows] = table[np.arange(len(rows)), trial.arm[rows]] / table.sum(axis=1)
+    return received
+
+
+@dataclass(frozen=True)
+class _Features:
+    """Standardised covariates and their squares, cut off where an outlier would dominate."""
+
+    mean: Floats
+    inverse_scale: Floats
+
+    @classmethod
+    def fit(cls, trial: Trial) -> "_Features":
+        weight = trial.weight / trial.weight.sum()
+        parts = list(chunks(*trial.X.shape))
+        # Measured from one row, a constant column has a variance of exactly 0.
+        mean = trial.X[0] + sum(weight[rows] @ (trial.X[rows] - trial.X[0]) for rows in parts)
+        scale = np.sqrt(sum(weight[rows] @ (trial.X[rows] - mean) ** 2 for rows in parts))
+        return cls(mean, np.divide(1, scale, out=np.zeros_like(scale), where=scale > 0))
+
+    def __call__(self, X: Floats) -> Floats:
+        Z = np.clip((X - self.mean) * self.inverse_scale, -4, 4)
+        return np.hstack([Z, Z * Z - 1]) if Z.shape[1] <= _MOST_SQUARED else Z
+
+    def by_arm(self, trial: Trial) -> Iterator[tuple[int, Floats, Floats]]:
+        """Yield an arm, weights and features, a few rows at a time."""
+        order = np.argsort(trial.arm.astype(np.int16), kind="stable")
+        for arm, rows in enumerate(np.split(order, np.cumsum(np.bincount(trial.arm))[:-1])):
+            for part in chunks(len(rows), 2 * trial.X.shape[1]):
+                yield arm, trial.weight[rows[part]], self(trial.X[rows[part]])
+
+
+@dataclass(frozen=True)
+class _Imbalance:
+    """How far the features differ between arms.
+
+    ``explained`` is the share of each feature's variance that lies between arms, beyond chance.
+    ``p_value`` joins two analyses of variance: of the worst feature, and of all together.
+    """
+
+    features: _Features
+    explained: Floats
+    variance: Floats
+    p_value: float
+
+    @classmethod
+    def measure(cls, trial: Trial) -> "_Imbalance":
+        features = _Features.fit(trial)
+        width = features(trial.X[:1]).shape[1]
+        sums, products = np.zeros((trial.n_arms, width)), np.zeros((width, width))
+        for arm, weight, block in features.by_arm(trial):
+            sums[arm] += weight @ block
+            block *= np.sqrt(weight)[:, None]
+            products += block.T @ block
+        sizes, n = trial.arm_sizes, trial.weight.sum()
+        mean, seen = sums.sum(axis=0) / n, sizes > 0
+        covariance = products / n - np.outer(mean, mean)
+        varies = np.diag(covariance) > 1e-9
+        variance = np.where(varies, np.diag(covariance), np.inf)
+        if not varies.any():
+            return cls(features, np.zeros(width), variance, 1.0)
+        chi2 = sizes[seen] @ (sums[seen] / sizes[seen, None] - mean) ** 2 / variance
+        df, tests = np.count_nonzero(seen) - 1, np.count_nonzero(varies)
+        # Correlated features spread their sum like fewer, larger ones (Satterthwaite).
+        spread = (covariance**2 / np.outer(variance, variance)).sum() / tests
+        together = chdtrc(df * tests / spread, chi2.sum() / spread)
+        p_value = 2 * min(tests * chdtrc(df, chi2.max()), together)
+        return cls(features, np.maximum(chi2 - df, 0) / n, variance, float(p_value))
+
+
+class _Logistic:
+    """Multinomial logistic regression with a ridge penalty set from the data, without a search.
+
+    Were a standardised feature normal within arms, with a share r of its variance between them,
+    its slopes would have variance ``r / (1 - r)^2`` over the arms. Twice that is their prior
+    variance here, since a marginal association understates a joint one.
+    """
+
+    def __init__(self, trial: Trial) -> None:
+        imbalance = _Imbalance.measure(trial)
+        explained = np.minimum(imbalance.explained, 0.8)
+        self.features = imbalance.features
+        self.scale = np.sqrt(2 * explained / imbalance.variance) / (1 - explained)
+        self.model = LogisticRegression(C=1.0, max_iter=1000)
+        self.model.fit(self.features(trial.X) * self.scale, trial.arm, trial.weight)
+
+    def predict_proba(self, X: Floats) -> Floats:
+        return np.asarray(self.model.predict_proba(self.features(X) * self.scale))
