@@ -1,0 +1,1 @@
+"""Time us and the peers in one run, at equal accuracy."""
