@@ -1,7 +1,7 @@
 """A fitted treatment rule, as plain data."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -34,7 +34,7 @@ class Rule:
         Each arm's share of the training rows.
     priority : (M,) array
         Among equally good arms, the one with the lowest number is given.
-    larger_is_better : bool
+    smaller_is_better : bool
 
     Examples
     --------
@@ -57,7 +57,7 @@ class Rule:
     group: Ints
     shares: Floats
     priority: Ints
-    larger_is_better: bool = True
+    smaller_is_better: bool = False
 
     def __repr__(self) -> str:
         return f"Rule({len(self.treatments)} arms in {len(self.groups)} groups, {self.modifiers})"
@@ -124,26 +124,13 @@ class Rule:
             chances[rows] = best / best.sum(axis=1, keepdims=True)
         return chances
 
-    def to_dict(self) -> dict[str, Any]:
-        """Plain lists and numbers, for JSON."""
-        arrays = {name: getattr(self, name).tolist() for name in _ARRAYS}
-        return {
-            "encoder": self.encoder.to_dict(),
-            "treatments": list(self.treatments),
-            **arrays,
-            "larger_is_better": self.larger_is_better,
-        }
-
-    @classmethod
-    def from_dict(cls, data: Mapping[str, Any]) -> "Rule":
-        """The inverse of :meth:`to_dict`."""
-        encoder, treatments = Encoder.from_dict(data["encoder"]), list(data["treatments"])
-        arrays = {name: np.array(data[name], dtype=kind) for name, kind in _ARRAYS.items()}
-        for name, values in arrays.items():
-            shape = (len(treatments), 1 + len(encoder.columns))[: 2 if name == "coef" else 1]
-            if values.shape != shape or not np.isfinite(values).all():
-                raise InputError(f"A rule's {name} must be finite numbers of shape {shape}.")
-        return cls(encoder, treatments, larger_is_better=bool(data["larger_is_better"]), **arrays)
+    def on_modifiers(self) -> "Rule":
+        """The same rule, for tables that hold only the modifiers."""
+        encoder, names = self.encoder, self.modifiers
+        levels = {name: encoder.levels[name] for name in names if name in encoder.levels}
+        kept = np.isin(encoder.covariates, names)[encoder.blocks]
+        coef = self.coef[:, np.append(True, kept)]
+        return replace(self, encoder=Encoder(names, levels), coef=coef)
 
     def _distinct(self) -> tuple[Ints, Ints]:
         """One arm of each group, and each arm's place among those: a group is scored once."""
@@ -156,7 +143,7 @@ class Rule:
         """Yield some rows and their net gains from these arms, larger being better."""
         shape = (len(matrix), len(self.treatments))
         first, twin = self._distinct()
-        coef = self.coef[first] * (1.0 if self.larger_is_better else -1.0)
+        coef = self.coef[first] * (-1.0 if self.smaller_is_better else 1.0)
         if costs is not None:
             costs = np.broadcast_to(self._by_arm(X, costs, "costs", absent=0), shape)
         if eligible is not None:
@@ -216,9 +203,6 @@ class Rule:
             raise InputError(
                 f"{name} names {listed(unknown)}, but the arms are {listed(self.treatments)}."
             )
-
-
-_ARRAYS: dict[str, Any] = {"coef": float, "group": np.intp, "shares": float, "priority": np.intp}
 
 
 def _bool_as_number(value: Any) -> Any:
