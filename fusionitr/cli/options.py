@@ -29,7 +29,7 @@ seed_option = click.option(
 )
 
 _READING: dict[str, dict[str, Any]] = {
-    "encoding": {"default": "utf-8", "help": "Of a text file, such as cp1252.  [default: utf-8]"},
+    "encoding": {"default": "utf-8-sig", "help": "Of a text file, if not UTF-8, such as cp1252."},
     "separator": {"metavar": "CHAR", "help": "Between cells, or 'tab'.  [default: from the file]"},
     "decimal": {"type": click.Choice(".,"), "help": "Decimal mark.  [default: from the file]"},
     "sheet": {"help": "Sheet of a workbook.  [default: the first with a table]"},

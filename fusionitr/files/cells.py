@@ -41,7 +41,7 @@ class Reading:
         Further cell contents that mean a missing value, in every column.
     """
 
-    encoding: str = "utf-8"
+    encoding: str = "utf-8-sig"
     separator: str | None = None
     decimal: str | None = None
     sheet: str | None = None

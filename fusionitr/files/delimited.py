@@ -47,29 +47,24 @@ def read_delimited(path: Path, reading: Reading) -> Cells:
 
 
 def _text(path: Path, encoding: str) -> str:
+    try:
+        return _unpacked(path).decode(encoding)
+    except (LookupError, UnicodeError) as error:
+        raise InputError(
+            f"It cannot be read as text ({error}). Save it as CSV UTF-8, or name its encoding: "
+            "--encoding cp1252 for Excel's plain CSV in Western Europe and the Americas, "
+            "--encoding utf-16 for Excel's Unicode Text."
+        ) from None
+
+
+def _unpacked(path: Path) -> bytearray:
     data = bytearray()
     cells.check_bytes(path.stat().st_size, cells.MAX_BYTES)
     with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
         while block := file.read(1 << 22):
             data += block
             cells.check_bytes(len(data), cells.MAX_BYTES)
-    advice = (
-        "Save it as CSV UTF-8, or name its encoding: --encoding cp1252 for Excel's plain CSV in "
-        "Western Europe and the Americas, --encoding utf-16 for Excel's Unicode Text."
-    )
-    try:
-        text = data.decode(encoding)
-    except LookupError:
-        raise InputError(f"There is no encoding called {encoding!r}. {advice}") from None
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(
-            f"Its encoding is not {encoding}: line {line} has the byte "
-            f"0x{data[error.start]:02x}. {advice}"
-        ) from None
-    if "\0" in text:
-        raise InputError(f"It has NUL characters, so it is not text in {encoding}. {advice}")
-    return text.removeprefix("\ufeff")
+    return data
 
 
 def _separator(text: str, given: str | None) -> str:

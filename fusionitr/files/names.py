@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from fusionitr.errors import InputError
+from fusionitr.inputs.covariates import listed
 
 
 def matching_names(typed: str, names: Sequence[str]) -> list[str]:
@@ -23,23 +24,11 @@ def find_name(typed: str, names: Sequence[str], kind: str = "column") -> str:
     if len(matches) == 1:
         return matches[0]
     if matches:
-        raise InputError(f"{typed!r} could be the {kind} {listed(matches, 'or')}. Type it exactly.")
+        raise InputError(f"{typed!r} could be any of {listed(matches)}. Type it exactly.")
     keys = {_key(name): name for name in names}
     near = [keys[key] for key in difflib.get_close_matches(_key(typed), keys, cutoff=0.5)]
-    hint = f"Did you mean {listed(near, 'or')}?" if near else f"It has {listed(names, most=12)}."
+    hint = f"Did you mean {' or '.join(map(repr, near))}?" if near else f"It has {listed(names)}."
     raise InputError(f"There is no {kind} {typed!r}. {hint}")
-
-
-def listed(items: Sequence[object], conjunction: str = "and", most: int = 6) -> str:
-    """A few items for a message.
-
-    >>> listed(["a", "b", "c"]), listed([1, 2, 3], most=2)
-    ("'a', 'b' and 'c'", '1, 2 and 1 more')
-    """
-    words = [repr(item) for item in items[:most]]
-    if len(items) > most:
-        words.append(f"{len(items) - most:,} more")
-    return f" {conjunction} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def _key(name: str) -> str:

@@ -22,8 +22,9 @@ from fusionitr.files import numbers
 from fusionitr.files.binary import read_parquet, read_workbook
 from fusionitr.files.cells import Cells, Reading
 from fusionitr.files.delimited import read_delimited
-from fusionitr.files.names import find_name, listed
+from fusionitr.files.names import find_name
 from fusionitr.files.writing import unescape_formula
+from fusionitr.inputs.covariates import listed
 
 _READERS = {
     **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], read_workbook),

@@ -142,7 +142,7 @@ def test_missing_numbers_truth_values_and_declared_codes(saved):
     np.testing.assert_array_equal(table["a"], [1, np.nan, np.nan, np.nan])
     np.testing.assert_array_equal(table["b"], [1, 0, 1, np.nan])
     np.testing.assert_array_equal(table["c"], [np.nan, 2, 3, 4])
-    assert table.attrs["readings"]["d"] == "text: 'NA', 'x' and 'y'"
+    assert table.attrs["readings"]["d"] == "text: 'NA', 'x', 'y'"
     assert read_table(path, missing="NA")["d"].isna().sum() == 1
 
 
