@@ -141,14 +141,14 @@ def _cross_fit(trial: Trial, classifier: Any, folds: Ints, rng: np.random.Genera
 
 
 @dataclass(frozen=True)
-class _Features:
+class Features:
     """Standardised covariates and their squares, cut off where an outlier would dominate."""
 
     mean: Floats
     inverse_scale: Floats
 
     @classmethod
-    def fit(cls, trial: Trial) -> "_Features":
+    def fit(cls, trial: Trial) -> "Features":
         weight = trial.weight / trial.weight.sum()
         parts = list(chunks(*trial.X.shape))
         # Measured from one row, a constant column has a variance of exactly 0.
@@ -176,14 +176,14 @@ class _Imbalance:
     ``p_value`` joins two analyses of variance: of the worst feature, and of all together.
     """
 
-    features: _Features
+    features: Features
     explained: Floats
     variance: Floats
     p_value: float
 
     @classmethod
     def measure(cls, trial: Trial) -> "_Imbalance":
-        features = _Features.fit(trial)
+        features = Features.fit(trial)
         width = features(trial.X[:1]).shape[1]
         sums, products = np.zeros((trial.n_arms, width)), np.zeros((width, width))
         for arm, weight, block in features.by_arm(trial):

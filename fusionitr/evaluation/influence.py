@@ -1,0 +1,94 @@
+"""The three estimators of a rule's value, with standard errors from their influence functions.
+
+With ``r = P(rule gives the arm received) / propensity``, ``m`` an outcome model and means taken
+under the row weights, they are
+
+    "ipw"          mean(r y)
+    "normalised"   mean(r y) / mean(r)
+    "dr"           mean(m(x, rule) + r (y - m(x, arm received)))
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from fusionitr.arrays import Floats
+from fusionitr.evaluation.results import Estimate
+from fusionitr.inputs.trial import Trial
+
+
+@dataclass(frozen=True)
+class Linearised:
+    """An estimate whose error is, to first order, the mean of ``influence`` over the rows."""
+
+    estimate: float
+    influence: Floats
+    ratio: Floats
+
+    def __sub__(self, other: "Linearised") -> "Linearised":
+        return Linearised(
+            self.estimate - other.estimate,
+            self.influence - other.influence,
+            np.abs(self.ratio - other.ratio),
+        )
+
+
+def linearise(
+    trial: Trial, method: str, ratio: Floats, modelled: Floats, residual: Floats, shares: bool
+) -> Linearised:
+    """Estimate a value from ``r``, ``m(x, rule)`` and ``y - m(x, arm received)``.
+
+    The weighting methods have ``m = 0``. ``shares`` says that the propensities are the arms'
+    observed shares, which removes the variance due to the arms' sizes.
+    """
+    weight = trial.weight / trial.weight.sum()
+    if not ratio.any():
+        return Linearised(np.nan, ratio, ratio)
+    if method == "normalised":
+        estimate = (weight @ (ratio * residual)) / (weight @ ratio)
+        weighted = ratio * (residual - estimate) / (weight @ ratio)
+        # The estimate leans towards the few rows that made it, so their residuals are too small.
+        size = effective_size(trial, ratio)
+        weighted *= np.sqrt(size / max(size - 1, 1))
+    else:
+        weighted = ratio * residual
+        estimate = weight @ (modelled + weighted)
+    if shares:
+        weighted -= (np.bincount(trial.arm, trial.weight * weighted) / trial.arm_sizes)[trial.arm]
+    influence = modelled + weighted
+    return Linearised(float(estimate), influence - weight @ influence, ratio)
+
+
+def effective_size(trial: Trial, ratio: Floats) -> float:
+    """Kish's ``(sum r)^2 / sum(r^2)`` over the subjects."""
+    squares = _sum_of_squares(trial, ratio)
+    return float((trial.weight @ ratio) ** 2 / squares) if squares else 0.0
+
+
+def summarise(trial: Trial, found: Linearised, level: float, what: str) -> Estimate:
+    """Add the standard error and a t interval, with the effective size less 1 degrees of freedom.
+
+    ``what`` names what the rows with a positive ratio followed, for the reason.
+    """
+    if np.isnan(found.estimate):
+        return Estimate(level=level, reason=f"no row received {what}")
+    if not (found.ratio.any() or found.influence.any()):  # a rule less itself
+        return Estimate(found.estimate, 0.0, found.estimate, found.estimate, level)
+    size = effective_size(trial, found.ratio)
+    if size < 1.5:
+        reason = "it rests on an effective sample of one subject at most"
+        return Estimate(found.estimate, level=level, reason=reason)
+    total = trial.weight.sum()
+    subjects = total if trial.subject is None else trial.subject.max() + 1
+    variance = _sum_of_squares(trial, found.influence) / total**2 * subjects / (subjects - 1)
+    error = float(np.sqrt(variance))
+    margin = error * float(stdtrit(size - 1, (1 + level) / 2))
+    return Estimate(found.estimate, error, found.estimate - margin, found.estimate + margin, level)
+
+
+def _sum_of_squares(trial: Trial, values: Floats) -> float:
+    """Of the subjects' totals. Without subjects, a row of weight w is w independent patients."""
+    if trial.subject is None:
+        return float(trial.weight @ values**2)
+    return float(np.sum(np.bincount(trial.subject, trial.weight * values) ** 2))
