@@ -91,6 +91,15 @@ def estimate_propensity(
     return _described(trial, received, source, FLOOR / trial.n_arms, clipped)
 
 
+def fold_propensity(
+    trial: Trial, classifier: Any, folds: Ints, rng: np.random.Generator
+) -> Propensities:
+    """:func:`estimate_propensity` on folds that are already made for the trial's rows."""
+    as_given = np.zeros(trial.n_given, dtype=np.intp)
+    as_given[trial.rows] = folds
+    return estimate_propensity(trial, classifier, as_given, rng)
+
+
 def balancing_weights(trial: Trial, propensity: Floats) -> Floats:
     """Row weights under which every arm has the covariates of the whole population.
 

@@ -89,7 +89,7 @@ class Evaluation:
     effective_sample_size: float
     propensities: Propensities
     method: str
-    larger_is_better: bool
+    smaller_is_better: bool
     cross_fitted: bool
     folds: Ints
 
@@ -106,7 +106,7 @@ class Evaluation:
             if self.cross_fitted
             else "taken as fixed; if it was learned from these rows, its value is overstated"
         )
-        direction = "larger" if self.larger_is_better else "smaller"
+        direction = "smaller" if self.smaller_is_better else "larger"
         agreeing = self.best_arms.count(self.best_arm)
         facts = {
             "Value of the rule": self.value,

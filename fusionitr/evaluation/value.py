@@ -23,7 +23,7 @@ from fusionitr.inputs.covariates import listed
 from fusionitr.inputs.folds import as_generator, make_folds
 from fusionitr.inputs.trial import Trial, as_trial
 from fusionitr.learners import chunks
-from fusionitr.propensity import Propensities, estimate_propensity
+from fusionitr.propensity import Propensities, fold_propensity
 
 _FEWEST_ROWS = 5  # for an arm to be chosen as the best
 
@@ -40,7 +40,7 @@ def rule_value(
     method: str = "dr",
     outcome_model: Any = None,
     propensity_model: Any = None,
-    larger_is_better: bool | None = None,
+    smaller_is_better: bool | None = None,
     level: float = 0.95,
     cv: Any = 5,
     random_state: Any = None,
@@ -61,8 +61,8 @@ def rule_value(
         For ``"dr"``; a copy is fitted to each arm. The default is a ridge regression.
     propensity_model : scikit-learn classifier, optional
         See :func:`~fusionitr.propensity.estimate_propensity`.
-    larger_is_better : bool, optional
-        By default the model's own setting, or else True.
+    smaller_is_better : bool, optional
+        By default the model's own setting, or else False.
     level : float
         Of the intervals.
     cv : int, splitter or fold labels
@@ -79,7 +79,7 @@ def rule_value(
     (True, True)
     """
     options = _Options(
-        method, outcome_model, propensity_model, _sign(rule, larger_is_better), level
+        method, outcome_model, propensity_model, _sign(rule, smaller_is_better), level
     )
     trial = as_trial(X, y, treatment, propensity, subject, sample_weight)
     policy, unknown = fixed_policy(rule, X, trial)
@@ -100,7 +100,7 @@ def cross_fitted_value(
     method: str = "dr",
     outcome_model: Any = None,
     propensity_model: Any = None,
-    larger_is_better: bool | None = None,
+    smaller_is_better: bool | None = None,
     level: float = 0.95,
     cv: Any = 5,
     randomised: bool = False,
@@ -128,7 +128,7 @@ def cross_fitted_value(
 
     The other parameters are those of :func:`rule_value`.
     """
-    sign = _sign(learner, larger_is_better)
+    sign = _sign(learner, smaller_is_better)
     options = _Options(method, outcome_model, propensity_model, sign, level)
     trial = as_trial(X, y, treatment, propensity, subject, sample_weight)
     rng = as_generator(random_state)
@@ -137,17 +137,17 @@ def cross_fitted_value(
     return judge.evaluate(policy, [], cross_fitted=True)
 
 
-def _sign(model: Any, larger_is_better: bool | None) -> float:
+def _sign(model: Any, smaller_is_better: bool | None) -> float:
     tabular = isinstance(model, pd.Series | pd.DataFrame)
-    own = None if tabular else getattr(model, "larger_is_better", None)
-    if larger_is_better not in (None, True, False):
-        raise InputError(f"larger_is_better must be True or False, but is {larger_is_better!r}.")
-    if len(stated := {larger_is_better, own} - {None}) > 1:
+    own = None if tabular else getattr(model, "smaller_is_better", None)
+    if smaller_is_better not in (None, True, False):
+        raise InputError(f"smaller_is_better must be True or False, but is {smaller_is_better!r}.")
+    if len(stated := {smaller_is_better, own} - {None}) > 1:
         raise InputError(
-            f"larger_is_better is {larger_is_better} here but {own} in the model. Set it in the "
+            f"smaller_is_better is {smaller_is_better} here but {own} in the model. Set it in the "
             "model alone."
         )
-    return 1.0 if all(stated) else -1.0
+    return -1.0 if any(stated) else 1.0
 
 
 @dataclass(frozen=True)
@@ -183,9 +183,7 @@ class _Judge:
     ) -> "_Judge":
         if trial.propensity is not None and options.propensity_model is not None:
             raise InputError("Give either the known propensity or a propensity_model, not both.")
-        as_given = np.zeros(trial.n_given, dtype=np.intp)
-        as_given[trial.rows] = folds
-        propensities = estimate_propensity(trial, options.propensity_model, as_given, rng)
+        propensities = fold_propensity(trial, options.propensity_model, folds, rng)
         outcomes = []
         if options.method == "dr":
             outcomes = cross_fit_outcomes(trial, folds, options.outcome_model, rng)
@@ -231,7 +229,7 @@ class _Judge:
             effective_sample_size=effective_size(trial, rule.ratio),
             propensities=self.propensities,
             method=self.options.method,
-            larger_is_better=self.options.sign > 0,
+            smaller_is_better=self.options.sign < 0,
             cross_fitted=cross_fitted,
             folds=self.folds,
         )

@@ -124,7 +124,7 @@ def test_units_shifts_and_row_order_do_not_matter():
 def test_smaller_is_better_mirrors_the_values_and_keeps_the_gain():
     data, folds = draw(), np.arange(300) % 3
     up = rule_value(by_dose, **data, cv=folds)
-    down = rule_value(by_dose, **data | {"y": -data["y"]}, cv=folds, larger_is_better=False)
+    down = rule_value(by_dose, **data | {"y": -data["y"]}, cv=folds, smaller_is_better=True)
     assert down.best_arm == up.best_arm == "=1+1"
     assert down.value.lower == pytest.approx(-up.value.upper)
     assert down.gain.estimate == pytest.approx(up.gain.estimate)
@@ -231,7 +231,7 @@ def test_thin_arms_constant_columns_and_more_columns_than_rows():
     [
         ({"method": "aipw"}, "method must be one of"),
         ({"level": 95}, "between 0 and 1"),
-        ({"larger_is_better": "no"}, "True or False"),
+        ({"smaller_is_better": "no"}, "True or False"),
         ({"method": "ipw", "outcome_model": LinearRegression()}, "serves method='dr'"),
         ({"outcome_model": "forest"}, "needs predict"),
         ({"propensity_model": RandomForestClassifier()}, "not both"),
