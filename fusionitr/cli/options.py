@@ -19,6 +19,9 @@ json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print the result as JSON, for scripts."
 )
 force_option = click.option("--force", is_flag=True, help="Replace an earlier result.")
+drop_missing_option = click.option(
+    "--drop-missing", is_flag=True, help="Leave out rows with a missing value."
+)
 seed_option = click.option(
     "--seed",
     type=click.IntRange(0, 2**32 - 1),
@@ -51,6 +54,28 @@ def reading_options(command: Command) -> Command:
     for name, settings in reversed(_READING.items()):
         click.option(f"--{name.replace('_', '-')}", **settings)(with_reading)
     return with_reading
+
+
+def trial_options(command: Command) -> Command:
+    """Add the file of a trial, and the options that say which column is which."""
+
+    def columns(name: str, words: str) -> Command:
+        return click.option(name, multiple=True, metavar="A,B", help=words)
+
+    for option in reversed(
+        [
+            click.argument("file", type=INPUT),
+            click.option("--outcome", required=True, metavar="COLUMN", help="The outcome."),
+            click.option("--treatment", required=True, metavar="COLUMN", help="The arm received."),
+            columns("--covariates", "Names, or patterns such as 'gene_*'.  [default: the rest]"),
+            columns("--exclude", "Columns that are not covariates."),
+            columns("--categorical", "Covariates whose numbers are codes for categories."),
+            click.option("--weight", metavar="COLUMN", help="How many rows each row stands for."),
+            drop_missing_option,
+        ]
+    ):
+        command = option(command)
+    return command
 
 
 def echo(text: str, err: bool = False) -> None:

@@ -91,6 +91,13 @@ class TableFile:
         name = self.find(name)
         return self._series(name, *self._levels(name))
 
+    def copied(self, name: str) -> pd.Series:
+        """A column to write out again: as :meth:`text`, unless the format says it is numbers."""
+        cells = self._cells[self.find(name)]
+        if pa.types.is_string(cells.type):
+            return self.text(name)
+        return cells.to_pandas(types_mapper=pd.ArrowDtype)
+
     def labels(self, name: str) -> pd.Series:
         """A column of labels: integers if all are plainly written so, and otherwise text.
 

@@ -1,0 +1,84 @@
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from fusionitr import read_table
+
+RULE = Path(__file__).parents[1] / "files" / "rule-version-1.json"
+PATIENTS = "Patient,SITE,Age,fit\n007,lung,40,0\n=A1,colon,60,1\nNA,=1+1,40,1\n"
+
+
+@pytest.fixture
+def predict(run):
+    def invoke(text, *arguments, status=0):
+        Path("new.csv").write_text(text)
+        return run("predict", RULE, "new.csv", *arguments, status=status)
+
+    return invoke
+
+
+def recommended(result):
+    return [row["recommended"] for row in result["recommendations"]]
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.xlsx", "out.parquet"])
+def test_columns_are_matched_by_name_and_the_identifier_is_kept(predict, name):
+    assert "2  NA" in predict(PATIENTS, "--id", "patient", "--out", name)
+    assert read_table(name, labels="patient").to_dict("list") == {
+        "Patient": ["007", "=A1", "NA"],
+        "recommended": ["café", "NA", "NA"],
+        "recommended_group": [2, 1, 1],
+    }
+
+
+def test_by_default_it_prints_csv_with_all_that_is_not_a_covariate(predict):
+    assert predict(PATIENTS).splitlines()[::2] == [
+        '"Patient","fit","recommended","recommended_group"',
+        '"\'=A1","1","NA",1',
+    ]
+    assert predict("age,site\n\n40,lung\n").splitlines()[1] == '3,"café",2'
+
+
+def test_long_identifiers_of_a_parquet_file_keep_their_digits(run):
+    ids = pd.array([2**62 + 1, None], "Int64")
+    pd.DataFrame({"id": ids, "age": 40, "site": "lung"}).to_parquet("new.parquet")
+    assert run("predict", RULE, "new.parquet").splitlines()[1].startswith(f"{2**62 + 1},")
+    assert run("predict", RULE, "new.parquet", "--json")["recommendations"][1]["id"] is None
+
+
+def test_costs_eligibility_and_effects(predict):
+    assert recommended(predict(PATIENTS, "--cost", "NA=1", "--json"))[1:] == ["<b>x</b>"] * 2
+    assert recommended(predict(PATIENTS, "--eligible", "café=fit", "--json"))[0] == "NA"
+    first = predict(PATIENTS, "--effects", "--json")["recommendations"][0]
+    assert (first["effect_group_1"], first["effect_group_2"]) == (-10, 20)
+    assert "Did you mean 'café'" in predict(PATIENTS, "--cost", "cafe=1", status=1)
+    assert "not a valid float" in predict(PATIENTS, "--cost", "NA=much", status=2)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("id,site\n1,lung\n", "no column 'age'"),
+        ("age,site\n40,skin\n", "not seen at fit: 'skin'"),
+        ("age,site\n40,lung\n,lung\ninf,\n", "'age' (2 rows), 'site' (1 row)"),
+        ("age,site\nold,lung\n40,lung\n", "row 2 holds 'old'"),
+        ("age,site,recommended\n40,lung,x\n", "--id"),
+    ],
+)
+def test_a_file_that_does_not_suit_the_rule(predict, text, cause):
+    assert cause in predict(text, status=1)
+
+
+def test_rows_are_dropped_only_on_request(predict):
+    result = predict("id,age,site\na,,lung\nb,60,lung\n", "--drop-missing", "--json")
+    assert result["recommendations"] == [{"id": "b", "recommended": "NA", "recommended_group": 1}]
+
+
+def test_neither_the_input_nor_an_earlier_result_is_replaced(predict):
+    assert "is an input" in predict(PATIENTS, "--out", "new.csv", "--force", status=1)
+    Path("out.csv").write_text("earlier")
+    assert "--force" in predict(PATIENTS, "--out", "out.csv", status=1)
+    assert Path("out.csv").read_text() == "earlier"
+    predict(PATIENTS, "--out", "out.csv", "--force")
+    assert len(read_table("out.csv", "recommended")) == 3
