@@ -11,6 +11,8 @@ from typing import Any
 
 import joblib
 import pandas as pd
+from matplotlib import pyplot
+from matplotlib.figure import Figure
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
@@ -48,6 +50,7 @@ class Study:
         function: Callable[..., Any],
         tasks: Iterable[tuple[Any, ...]],
         sources: Sequence[str] = ("fusionitr",),
+        label: str | None = None,
     ) -> list[Any]:
         """Return ``function(*task)`` for each task, in order, on one thread each.
 
@@ -63,7 +66,7 @@ class Study:
             results = parallel(joblib.delayed(_on_one_thread)(function, t) for t in todo.values())
             progress = tqdm(
                 results,
-                desc=function.__name__,
+                desc=label or function.__name__,
                 initial=len(runs) - len(todo),
                 total=len(runs),
                 disable=None,
@@ -77,6 +80,11 @@ class Study:
         """Print a table and save it as CSV."""
         table.to_csv(self.folder / f"{name}.csv")
         print(f"\n{name}\n{table.to_string(float_format='{:.4g}'.format)}")
+
+    def figure(self, name: str, figure: Figure) -> None:
+        """Save a figure as PNG and close it."""
+        figure.savefig(self.folder / f"{name}.png", dpi=120)
+        pyplot.close(figure)
 
     @contextmanager
     def _workers(self) -> Iterator[joblib.Parallel]:
