@@ -20,16 +20,21 @@ from fusionitr.inputs.trial import Trial
 
 @dataclass(frozen=True)
 class Linearised:
-    """An estimate whose error is, to first order, the mean of ``influence`` over the rows."""
+    """An estimate whose error is, to first order, the mean of ``influence`` over the rows.
+
+    ``noise`` is the part of the influence that comes from the outcomes of the rule's followers.
+    """
 
     estimate: float
     influence: Floats
+    noise: Floats
     ratio: Floats
 
     def __sub__(self, other: "Linearised") -> "Linearised":
         return Linearised(
             self.estimate - other.estimate,
             self.influence - other.influence,
+            self.noise - other.noise,
             np.abs(self.ratio - other.ratio),
         )
 
@@ -44,7 +49,7 @@ def linearise(
     """
     weight = trial.weight / trial.weight.sum()
     if not ratio.any():
-        return Linearised(np.nan, ratio, ratio)
+        return Linearised(np.nan, ratio, ratio, ratio)
     if method == "normalised":
         estimate = (weight @ (ratio * residual)) / (weight @ ratio)
         weighted = ratio * (residual - estimate) / (weight @ ratio)
@@ -57,7 +62,8 @@ def linearise(
     if shares:
         weighted -= (np.bincount(trial.arm, trial.weight * weighted) / trial.arm_sizes)[trial.arm]
     influence = modelled + weighted
-    return Linearised(float(estimate), influence - weight @ influence, ratio)
+    noise = ratio * (residual - (weight @ (ratio * residual)) / (weight @ ratio))
+    return Linearised(float(estimate), influence - weight @ influence, noise, ratio)
 
 
 def effective_size(trial: Trial, ratio: Floats) -> float:
@@ -66,10 +72,13 @@ def effective_size(trial: Trial, ratio: Floats) -> float:
     return float((trial.weight @ ratio) ** 2 / squares) if squares else 0.0
 
 
-def summarise(trial: Trial, found: Linearised, level: float, what: str) -> Estimate:
+def summarise(
+    trial: Trial, found: Linearised, level: float, what: str, extra: Floats | None = None
+) -> Estimate:
     """Add the standard error and a t interval, with the effective size less 1 degrees of freedom.
 
-    ``what`` names what the rows with a positive ratio followed, for the reason.
+    ``what`` names what the rows with a positive ratio followed, for the reason. The variance of
+    the mean of ``extra`` is added.
     """
     if np.isnan(found.estimate):
         return Estimate(level=level, reason=f"no row received {what}")
@@ -81,7 +90,8 @@ def summarise(trial: Trial, found: Linearised, level: float, what: str) -> Estim
         return Estimate(found.estimate, level=level, reason=reason)
     total = trial.weight.sum()
     subjects = total if trial.subject is None else trial.subject.max() + 1
-    variance = _sum_of_squares(trial, found.influence) / total**2 * subjects / (subjects - 1)
+    squares = sum(_sum_of_squares(trial, v) for v in (found.influence, extra) if v is not None)
+    variance = squares / total**2 * subjects / (subjects - 1)
     error = float(np.sqrt(variance))
     margin = error * float(stdtrit(size - 1, (1 + level) / 2))
     return Estimate(found.estimate, error, found.estimate - margin, found.estimate + margin, level)

@@ -19,13 +19,12 @@ from fusionitr.evaluation.policies import (
     fixed_policy,
 )
 from fusionitr.evaluation.results import METHODS, Estimate, Evaluation
+from fusionitr.evaluation.single_arm import choose_single_arms
 from fusionitr.inputs.covariates import listed
 from fusionitr.inputs.folds import as_generator, make_folds
 from fusionitr.inputs.trial import Trial, as_trial
 from fusionitr.learners import chunks
 from fusionitr.propensity import Propensities, fold_propensity
-
-_FEWEST_ROWS = 5  # for an arm to be chosen as the best
 
 
 def rule_value(
@@ -197,8 +196,9 @@ class _Judge:
             modelled[rows] = expected(policy[rows], table)
             residual[rows] -= expected(trial.arm[rows], table)
             totals[fold] += trial.weight[rows] @ table
-        best_arms, best_arm, arm_values = self._single_arms(totals, residual)
-        single, modelled_single = best_arms[self.folds], np.zeros(len(trial))
+        received, sign = self.propensities.received, self.options.sign
+        arms = choose_single_arms(trial, self.folds, received, totals, residual, sign)
+        single, modelled_single = arms.by_fold[self.folds], np.zeros(len(trial))
         for _, rows, table in self._predictions():
             modelled_single[rows] = expected(single[rows], table)
 
@@ -208,10 +208,12 @@ class _Judge:
         if unknown:
             reason = f"no row received {listed(unknown)}, which the rule recommends"
             value = Estimate(level=level, reason=reason)
-        arm_value = summarise(trial, arm, level, "the arm that the other folds chose")
+        luck = np.sqrt(arms.inflation - 1) * arm.noise
+        arm_value = summarise(trial, arm, level, "the arm that the other folds chose", luck)
         gain = Estimate(level=level, reason=value.reason if arm_value.defined else arm_value.reason)
         if value.defined and arm_value.defined:
-            gain = summarise(trial, rule - arm if self.options.sign > 0 else arm - rule, level, "")
+            unshared = luck * (1 - chance_of(policy, single))
+            gain = summarise(trial, rule - arm if sign > 0 else arm - rule, level, "", unshared)
         if policy.ndim == 1:
             given = np.bincount(policy + 1, trial.weight, trial.n_arms + 1)[1:]
         else:
@@ -221,15 +223,15 @@ class _Judge:
             value=value,
             best_arm_value=arm_value,
             gain=gain,
-            best_arm=trial.treatments[best_arm],
-            best_arms=[trial.treatments[a] for a in best_arms],
-            arm_values=pd.Series(arm_values, index, name="value"),
+            best_arm=trial.treatments[arms.overall],
+            best_arms=[trial.treatments[a] for a in arms.by_fold],
+            arm_values=pd.Series(arms.values, index, name="value"),
             recommended_shares=pd.Series(given / trial.weight.sum(), index, name="share"),
             n_followed=int(np.count_nonzero(rule.ratio)),
             effective_sample_size=effective_size(trial, rule.ratio),
             propensities=self.propensities,
             method=self.options.method,
-            smaller_is_better=self.options.sign < 0,
+            smaller_is_better=sign < 0,
             cross_fitted=cross_fitted,
             folds=self.folds,
         )
@@ -245,24 +247,3 @@ class _Judge:
         ratio = chance_of(policy, self.trial.arm) / self.propensities.received
         shares = self.propensities.source == "arm shares"
         return linearise(self.trial, self.options.method, ratio, modelled, residual, shares)
-
-    def _single_arms(self, modelled: Floats, residual: Floats) -> tuple[Ints, int, Floats]:
-        """The best arm without each fold, the best with all, and each arm's value with all.
-
-        An arm's value is its mean modelled outcome plus its weighted mean residual.
-        """
-        trial, shape = self.trial, modelled.shape
-
-        def without_each_fold(sums: np.ndarray) -> Floats:  # the last row leaves nothing out
-            return np.vstack([sums.sum(axis=0) - sums, sums.sum(axis=0)])
-
-        def by_arm(values: Floats) -> Floats:
-            sums = np.bincount(self.folds * trial.n_arms + trial.arm, values, modelled.size)
-            return without_each_fold(sums.reshape(shape))
-
-        inverse, sizes = trial.weight / self.propensities.received, by_arm(trial.weight)
-        values = without_each_fold(modelled) / sizes.sum(axis=1, keepdims=True)
-        values += by_arm(inverse * residual) / np.where(sizes > 0, by_arm(inverse), 1)
-        enough = sizes >= np.minimum(_FEWEST_ROWS, sizes.max(axis=1, keepdims=True))
-        best = np.where(enough, self.options.sign * values, -np.inf).argmax(axis=1)
-        return best[:-1], int(best[-1]), values[-1]

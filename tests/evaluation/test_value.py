@@ -247,3 +247,15 @@ def test_thin_arms_constant_columns_and_more_columns_than_rows():
 def test_bad_input_is_named(change, message):
     with pytest.raises(InputError, match=message):
         rule_value(**{"rule": by_dose} | draw() | change)
+
+
+def test_the_best_arms_standard_error_allows_for_ties_between_arms():
+    estimates, errors = [], []
+    for seed in range(300):
+        rng = np.random.default_rng(seed)
+        data = np.zeros((200, 1)), rng.normal(size=200), np.arange(200) % 5
+        found = rule_value(0, *data, method="normalised", random_state=seed).best_arm_value
+        estimates.append(found.estimate)
+        errors.append(found.standard_error)
+    assert np.std(estimates) > 1.2 / np.sqrt(40)
+    assert np.mean(errors) == pytest.approx(np.std(estimates), rel=0.1)
