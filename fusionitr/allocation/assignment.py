@@ -1,0 +1,158 @@
+"""From a policy's weights to the next patient. The simulator and the planner both call this."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from fusionitr.allocation.state import TrialState
+from fusionitr.arrays import Bools, Floats, Ints
+from fusionitr.compiling import compiled
+from fusionitr.errors import InputError
+
+Policy: TypeAlias = Callable[[TrialState], Floats]
+"""Gives each cell a weight, as an array that broadcasts to (runs, subpopulations, arms)."""
+
+TIE = 1e-9
+"""Needs this close, relative to their size, are equal: rounding must not choose a patient."""
+
+
+def favour_neediest(
+    state: TrialState, subpopulation_need: Floats, arm_need: Floats, floor: float
+) -> Floats:
+    """Probabilities that choose the neediest open subpopulation, then favour its neediest arm.
+
+    Each of the K arms gets ``floor / K`` and the neediest gets the other ``1 - floor`` as well.
+    Ties share equally. The needs have shapes (runs, subpopulations) and (runs, subpopulations,
+    arms).
+    """
+    weights = np.zeros_like(state.counts)
+    subpopulation_need = np.asfortranarray(subpopulation_need, dtype=float)
+    arm_need = np.asfortranarray(arm_need, dtype=float)
+    _favour(subpopulation_need, arm_need, state.open, float(floor), weights)
+    return weights
+
+
+def check_startup(budget: int, startup: int, cells: int) -> None:
+    """Refuse a budget that cannot pay for the start-up."""
+    if budget < startup * cells:
+        raise InputError(
+            f"A budget of {budget:,} is too small: the minimum is {startup * cells:,}, for "
+            f"{startup} start-up patients in each of {cells:,} cells."
+        )
+
+
+class Recruiter:
+    """Recruits patients one at a time: ``startup`` to each cell, and then as the policy says."""
+
+    def __init__(self, policy: Policy, state: TrialState, startup: int, caps: Floats) -> None:
+        self.policy, self.state, self.startup, self.caps = policy, state, startup, caps
+        self._capped, self._started = bool(np.isfinite(caps).any()), False
+
+    def assign(self, uniform: Floats) -> tuple[Ints, Ints]:
+        """Draw and count one patient in each run; return the subpopulations and the arms."""
+        state = self.state
+        if self._capped:
+            state.open &= state.counts.sum(axis=2) + 1 <= self.caps
+        self._started = self._started or state.counts.min() >= self.startup
+        self._weights = self._policy_weights() if self._started else self._starting_weights()
+        subpopulation, arm = np.empty((2, len(uniform)), dtype=np.intp)
+        if not _draw(self._weights, state.open, uniform, subpopulation, arm):
+            raise InputError(
+                "A policy's weights must be finite, not negative, and positive for some cell of "
+                "an open subpopulation."
+            )
+        state.recruit(subpopulation, arm)
+        return subpopulation, arm
+
+    def probabilities(self, runs: int) -> Floats:
+        """The chance that each cell had in the last draw, in the first few runs."""
+        weights = self._weights[:runs] * self.state.open[:runs, :, None]
+        return weights / weights.sum(axis=(1, 2), keepdims=True)
+
+    def _policy_weights(self) -> Floats:
+        weights, shape = np.asarray(self.policy(self.state), dtype=float), self.state.counts.shape
+        if weights.shape != shape or np.may_share_memory(weights, self.state.counts):
+            try:
+                weights = np.broadcast_to(weights, shape).copy(order="F")
+            except ValueError:
+                raise InputError(
+                    f"The policy returned shape {weights.shape}, but (runs, subpopulations, arms) "
+                    f"is {shape}."
+                ) from None
+        return np.asfortranarray(weights)
+
+    def _starting_weights(self) -> Floats:
+        """Fill the emptiest cells first.
+
+        A policy's ``floor`` holds here too, unless the budget or a cap has no patient to spare.
+        """
+        state, floor = self.state, getattr(self.policy, "floor", 0.0)
+        shortfall = np.maximum(self.startup - state.counts, 0)
+        lacking = shortfall.sum(axis=2)
+        weights = favour_neediest(state, lacking, shortfall, floor)
+        tight = lacking.sum(axis=1, keepdims=True) >= (state.budget or np.inf) - state.recruited
+        if self._capped:
+            tight = tight | (lacking + 1 > self.caps - state.counts.sum(axis=2))
+        if floor and tight.any():
+            exact = favour_neediest(state, lacking, shortfall, 0.0)
+            np.copyto(weights, exact, where=tight[..., None])
+        started = (lacking * state.open).max(axis=1) == 0
+        if started.any():
+            with np.errstate(divide="ignore", invalid="ignore"):  # some cells may be empty
+                np.copyto(weights, self._policy_weights(), where=started[:, None, None])
+        return weights
+
+
+@compiled
+def _tied(need: float, greatest: float) -> bool:
+    return (need == greatest) | (need >= greatest - TIE * abs(greatest))
+
+
+@compiled
+def _favour(
+    subpopulation_need: Floats, arm_need: Floats, open: Bools, floor: float, weights: Floats
+) -> None:
+    runs, subpopulations, arms = weights.shape
+    greatest = np.full(runs, -np.inf)
+    for i in range(subpopulations):
+        for run in range(runs):
+            greatest[run] = max(
+                greatest[run], subpopulation_need[run, i] if open[run, i] else -np.inf
+            )
+    for i in range(subpopulations):
+        for run in range(runs):
+            if _tied(subpopulation_need[run, i], greatest[run]):
+                top, ties = -np.inf, 0
+                for j in range(arms):
+                    top = max(top, arm_need[run, i, j])
+                for j in range(arms):
+                    ties += _tied(arm_need[run, i, j], top)
+                for j in range(arms):
+                    extra = (1 - floor) / ties * _tied(arm_need[run, i, j], top)
+                    weights[run, i, j] = floor / arms + extra
+
+
+@compiled
+def _draw(weights: Floats, open: Bools, uniform: Floats, subpopulation: Ints, arm: Ints) -> bool:
+    """Invert the distribution function of the open cells; return whether the weights are valid."""
+    runs, subpopulations, arms = weights.shape
+    left, faults = np.zeros(runs), 0
+    for i in range(subpopulations):
+        for j in range(arms):
+            for run in range(runs):
+                weight = weights[run, i, j] if open[run, i] else 0.0
+                left[run] += weight
+                faults += weight < 0
+    for run in range(runs):
+        faults += not 0 < left[run] < np.inf
+        left[run] *= uniform[run]
+    for i in range(subpopulations):
+        for j in range(arms):
+            for run in range(runs):
+                weight = weights[run, i, j] if open[run, i] else 0.0
+                reached = (left[run] >= 0) & (weight > 0)
+                subpopulation[run] = i if reached else subpopulation[run]
+                arm[run] = j if reached else arm[run]
+                left[run] -= weight
+    return faults == 0

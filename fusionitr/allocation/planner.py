@@ -1,0 +1,189 @@
+"""Running a real trial: from its log so far to the next patients."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fusionitr.allocation.assignment import Policy, Recruiter, check_startup
+from fusionitr.allocation.cells import Cells, positions, positive, whole
+from fusionitr.allocation.evidence import Evidence
+from fusionitr.allocation.limits import MAX_BATCH, check_limit
+from fusionitr.allocation.log import Log, direction
+from fusionitr.allocation.policies import as_policy
+from fusionitr.allocation.state import TrialState
+from fusionitr.allocation.text import group_lines, table_lines
+from fusionitr.arrays import Floats
+from fusionitr.errors import InputError
+from fusionitr.inputs.covariates import listed
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Recruitment:
+    """The result of :func:`next_recruits`.
+
+    Attributes
+    ----------
+    recruits : data frame
+        Each new patient's subpopulation and treatment, the chance of that subpopulation, and the
+        chance of that treatment within it, which is the propensity for later analysis.
+    probabilities : (recruits, subpopulations, arms) array
+        The chance that each cell had of getting each patient, labelled as in ``cells``.
+    best : data frame
+        Each subpopulation's leading arm, its difference from the runner-up with an interval, and
+        the approximate chance that it is the best.
+    so_far : data frame
+        The log's patients, pending outcomes, mean and standard deviation in each cell.
+    groups : dict or None
+        The arms of each group, if the trial compares groups.
+    """
+
+    recruits: pd.DataFrame
+    probabilities: Floats
+    best: pd.DataFrame
+    so_far: pd.DataFrame
+    cells: Cells
+    groups: dict[Any, list[Any]] | None
+    policy: str
+    seed: int
+    smaller_is_better: bool
+    _evidence: Evidence
+
+    @cached_property
+    def differences(self) -> pd.DataFrame:
+        """The difference between every two arms in each subpopulation, with its interval."""
+        return self._evidence.differences(self.cells)
+
+    def __repr__(self) -> str:
+        patients, pending = self.so_far[["patients", "pending"]].sum()
+        way = "smaller" if self.smaller_is_better else "larger"
+        interval = f"{100 * self._evidence.level:g}% interval"
+        lines = [
+            *group_lines(self.groups),
+            *table_lines(f"So far: {patients:,} patients, {pending:,} pending", self.so_far),
+            *table_lines(f"Best so far ({way} is better; {interval})", self.best),
+            *table_lines(f"Recruit next (policy {self.policy}, seed {self.seed})", self.recruits),
+        ]
+        return "\n".join(lines).strip()
+
+
+def next_recruits(
+    log: pd.DataFrame | None,
+    n: int = 1,
+    *,
+    subpopulation: str = "subpopulation",
+    treatment: str = "treatment",
+    outcome: str = "outcome",
+    subpopulations: Sequence[Any] | None = None,
+    treatments: Sequence[Any] | None = None,
+    groups: Any = None,
+    policy: str | Policy = "optimistic",
+    margin: float | None = None,
+    prevalence: Any = None,
+    available: Sequence[Any] | None = None,
+    caps: Any = None,
+    budget: int | None = None,
+    startup: int = 5,
+    smaller_is_better: bool | None = None,
+    level: float = 0.95,
+    random_state: int = 0,
+) -> Recruitment:
+    """Say whom to recruit next and what to give them. The log is not changed.
+
+    Parameters
+    ----------
+    log : data frame, or None before the first patient
+        One row a patient. A missing outcome is pending.
+    n
+        How many to recruit; 0 gives only the report.
+    subpopulation, treatment, outcome
+        The names of the log's columns.
+    subpopulations, treatments
+        All the trial's labels. By default, those in the log.
+    groups : a fitted SCAF, its rule, or lists of arms
+        Compare these groups. A patient gets one of the chosen group's arms, each equally likely.
+    policy, margin, prevalence, caps, startup
+        As in :func:`simulate_trial`.
+    available
+        The subpopulations that can give patients now; all by default.
+    budget
+        The size of the whole trial, which the recruits may not pass.
+    smaller_is_better
+        By default False, or as in the model behind ``groups``.
+    random_state
+        The trial's seed. A patient's draw depends on it and on the patient's number, so one seed
+        serves the whole trial. Whoever knows it and the log can foresee the next assignment.
+
+    Examples
+    --------
+    >>> plan = next_recruits(None, 3, subpopulations=["mild", "severe"], treatments=["a", "b"])
+    >>> plan.probabilities[0]
+    array([[0.25, 0.25],
+           [0.25, 0.25]])
+    """
+    columns = _columns(log, [subpopulation, treatment, outcome])
+    rows = Log.of(*columns, subpopulations, treatments, groups)
+    cells, smaller = rows.cells, direction(smaller_is_better, groups)
+    n, seed = whole(n, "n", 0), whole(random_state, "random_state", 0)
+    check_limit(n, MAX_BATCH, "recruits at once")
+    name, policy = as_policy(policy, margin)
+    budget = None if budget is None else whole(budget, "budget", 1)
+
+    state, sign = rows.state(smaller, prevalence, budget), -1.0 if smaller else 1.0
+    so_far = rows.summary(state, smaller)
+    evidence = Evidence.of(state, rows.known, positive(level, "level", below=1), sign)
+    if available is not None:
+        named = [available] if np.ndim(available) == 0 else list(available)
+        state.open[:] = False
+        state.open[0, positions(named, cells.subpopulations, "available")] = True
+    recruiter = Recruiter(policy, state, whole(startup, "startup", 2), cells.caps(caps))
+    _check_room(state, recruiter, n)
+
+    chosen, chances = np.empty((2, n), dtype=np.intp), np.empty((n, *cells.shape))
+    spare = np.empty(n)
+    for t in range(n):
+        uniform = np.random.default_rng([seed, state.recruited]).random(2)
+        chosen[:, t] = np.ravel(recruiter.assign(uniform[:1]))
+        chances[t], spare[t] = recruiter.probabilities(1)[0], uniform[1]
+    recruits = cells.assignments(chosen[0], chosen[1], chances)
+    if rows.members is not None:
+        arms = [rows.members[group] for group in recruits["treatment"]]
+        recruits.insert(1, "group", recruits["treatment"])
+        recruits["treatment"] = [a[int(u * len(a))] for a, u in zip(arms, spare, strict=True)]
+        recruits["treatment_probability"] /= np.array([len(a) for a in arms])
+    best = evidence.best(cells, sign)
+    return Recruitment(
+        recruits, chances, best, so_far, cells, rows.members, name, seed, smaller, evidence
+    )
+
+
+def _columns(log: Any, names: list[str]) -> tuple[Any, Any, Any]:
+    if not (log is None or isinstance(log, pd.DataFrame)):
+        raise InputError("The log must be a data frame; fusionitr.files.read_table reads a file.")
+    if log is None or log.shape == (0, 0):
+        return [], [], []
+    if len(set(names)) < 3:
+        raise InputError("Subpopulation, treatment and outcome must be three different columns.")
+    if absent := [name for name in names if name not in log.columns]:
+        raise InputError(f"The log has no column {listed(absent)}; it has {listed(log.columns)}.")
+    return log[names[0]], log[names[1]], log[names[2]]
+
+
+def _check_room(state: TrialState, recruiter: Recruiter, n: int) -> None:
+    if not n:
+        return
+    counts = state.counts[0]
+    room = np.maximum(np.floor(recruiter.caps) - counts.sum(axis=1), 0)
+    if (left := room[state.open[0]].sum()) < n:
+        raise InputError(f"The available subpopulations have room for {left:,.0f} more, not {n:,}.")
+    if state.budget is None:
+        return
+    check_startup(state.budget, recruiter.startup, counts.size)
+    if (left := max(state.budget - state.recruited, 0)) < n:
+        raise InputError(
+            f"The log has {state.recruited:,} patients, so a budget of {state.budget:,} leaves "
+            f"room for {left:,} more, not {n:,}."
+        )
