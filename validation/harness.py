@@ -63,7 +63,7 @@ class Study:
         runs = [(store / joblib.hash(task), task) for task in tasks]
         todo = {path: task for path, task in runs if not path.exists()}
         with self._workers() as parallel:
-            results = parallel(joblib.delayed(_on_one_thread)(function, t) for t in todo.values())
+            results = parallel(joblib.delayed(_on_one_thread)(function, *r) for r in todo.items())
             progress = tqdm(
                 results,
                 desc=label or function.__name__,
@@ -71,7 +71,7 @@ class Study:
                 total=len(runs),
                 disable=None,
             )
-            for path, result in zip(todo, progress, strict=True):
+            for path, result in progress:
                 joblib.dump(result, path.with_suffix(".part"))
                 path.with_suffix(".part").replace(path)
         return [joblib.load(path) for path, _ in runs]
@@ -89,17 +89,17 @@ class Study:
     @contextmanager
     def _workers(self) -> Iterator[joblib.Parallel]:
         if self.dask is None:
-            yield joblib.Parallel(self.n_jobs, return_as="generator")
+            yield joblib.Parallel(self.n_jobs, return_as="generator_unordered")
             return
         from distributed import Client
 
         with Client(self.dask), joblib.parallel_config(backend="dask"):
-            yield joblib.Parallel(-1, return_as="generator")
+            yield joblib.Parallel(-1, return_as="generator_unordered")
 
 
-def _on_one_thread(function: Callable[..., Any], task: tuple[Any, ...]) -> Any:
+def _on_one_thread(function: Callable[..., Any], path: Path, task: tuple[Any, ...]) -> Any:
     with threadpool_limits(1):
-        return function(*task)
+        return path, function(*task)
 
 
 def _fingerprint(paths: Iterable[Path]) -> str:
