@@ -12,6 +12,9 @@ import click
 
 Command = Callable[..., Any]
 
+NOT_VERIFIED = 3
+"""The exit status when a check is not passed; 1 and 2 are mistakes in the input and options."""
+
 INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
 OUTPUT = click.Path(path_type=Path)
 

@@ -51,7 +51,6 @@ def predict(
 
     RULE is a rule.json, or the folder that 'fit' wrote. FILE needs only the rule's modifiers.
     """
-    import numpy as np
     import pandas as pd
 
     from fusionitr import files
@@ -65,7 +64,7 @@ def predict(
     X = {name: _covariate(table, name, rule) for name in rule.encoder.covariates}
     allowed = {arm: table.numbers(name) for arm, name in _by_arm(eligible, rule).items()}
     needed = X | {column.name: column for column in allowed.values()}
-    rows = complete_rows(needed, drop_missing) if needed else np.ones(len(table), dtype=bool)
+    rows = complete_rows(needed, drop_missing, table.rows)
     patients = pd.DataFrame(X, index=range(len(table)))[rows]
     mask = pd.DataFrame(dict.fromkeys(rule.treatments, 1.0) | allowed)[rows] if allowed else None
     costs = {arm: click.FLOAT(text) for arm, text in _by_arm(cost, rule).items()}

@@ -76,4 +76,4 @@ def shown_marks(text: pa.ChunkedArray) -> set[str]:
 
 def has_unit(cell: str) -> bool:
     """Whether the cell is a number with something attached, as in 12 kg, $5, <0.1 or (3)."""
-    return bool(re.fullmatch(r"[^\w]{0,3}\d[\d.,\s]*[^\d]{0,8}", cell))
+    return bool(re.fullmatch(r"(?![\d.]+$)[^\w]{0,3}\d[\d.,\s]*[^\d]{0,8}", cell))

@@ -31,6 +31,7 @@ _READERS = {
     **dict.fromkeys([".parquet", ".pq"], read_parquet),
 }
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe|gesamt|mean|average", re.IGNORECASE)
+_INVISIBLE = " \0\u200b\ufeff"
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
@@ -281,7 +282,7 @@ def _several(names: Iterable[str]) -> Iterable[str]:
 
 
 def _clean(text: str) -> str:
-    return unescape_formula(unicodedata.normalize("NFC", text))
+    return unescape_formula(unicodedata.normalize("NFC", text).strip(_INVISIBLE))
 
 
 def _tidy(column: pa.ChunkedArray, missing: Iterable[str]) -> pa.ChunkedArray:

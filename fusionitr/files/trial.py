@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -74,7 +75,7 @@ def read_trial(
     arm = pd.factorize(columns[named["treatment"]])[0]
     X, left_out = _covariates(file, wanted, select(file, categorical), arm, bool(covariates))
 
-    complete = complete_rows(columns | X, drop_missing)
+    complete = complete_rows(columns | X, drop_missing, file.rows)
     if not complete.all():
         columns, X = ({name: c[complete] for name, c in part.items()} for part in (columns, X))
     encode_treatment(columns[named["treatment"]], f"the column {named['treatment']!r}")
@@ -114,19 +115,22 @@ def select(file: TableFile, typed: Sequence[str], patterns: bool = True) -> list
     return list(dict.fromkeys(found))
 
 
-def complete_rows(columns: Mapping[str, pd.Series], drop_missing: bool) -> Bools:
+def complete_rows(
+    columns: Mapping[str, pd.Series], drop_missing: bool, rows: Ints | None = None
+) -> Bools:
     """The rows without a missing or infinite value; others are an error unless they may go."""
     gaps = {
         name: ~np.isfinite(column.to_numpy()) if column.dtype == float else column.isna().to_numpy()
         for name, column in columns.items()
     }
-    complete = ~np.logical_or.reduce(list(gaps.values()))
+    complete = ~reduce(np.logical_or, gaps.values(), np.zeros(np.shape(rows), dtype=bool))
     if not (drop_missing and complete.any()):
         try:
             refuse_gaps({name: int(gap.sum()) for name, gap in gaps.items()})
         except InputError as error:
             left = f"{complete.sum():,} of {len(complete):,} rows"
-            raise InputError(f"{error} With --drop-missing, {left} remain.") from None
+            first = "" if rows is None else f" The first is in row {rows[complete.argmin()]}."
+            raise InputError(f"{error}{first} With --drop-missing, {left} remain.") from None
     return complete
 
 
@@ -161,7 +165,7 @@ def _no_covariate(column: pd.Series, arm: Ints) -> str | None:
     if not len(values):
         return "it is empty"
     if _is_identifier(values):
-        return "it looks like an identifier, with a value of its own in each row"
+        return "its values seldom or never repeat, like an identifier's"
     of_arm = np.empty(arm.max() + 1, dtype=values.dtype)
     of_arm[arm] = values
     if known.mean() > 0.5 and (of_arm[arm] == values).all() and (values != values[0]).any():

@@ -47,6 +47,7 @@ SAME = {
     "hint for excel": "sep=;\n" + EUROPEAN,
     "empty rows": CLEAN.replace("\n", "\n\n  \n,,,\n"),
     "spaces": CLEAN.replace(",", " ,\xa0"),
+    "invisible characters": CLEAN.replace("é,", "é\u200b\0,", 1),
     "quotes": QUOTED,
     "spaces before quotes": QUOTED.replace(",", ", "),
     "capitals": CLEAN.replace("arm,y,âge", "ARM,Y,Âge"),
