@@ -10,7 +10,7 @@ from fusionitr.arrays import Floats, Ints
 from fusionitr.errors import InputError
 from fusionitr.inputs.folds import shuffled_rows
 from fusionitr.inputs.trial import Trial
-from fusionitr.learners import fit_weighted, seeded
+from fusionitr.learners import chunks, fit_weighted, seeded
 from fusionitr.limits import check_entries
 from fusionitr.propensity import Features
 
@@ -58,45 +58,67 @@ def _ridge_models(trial: Trial, folds: Ints) -> list[OutcomeModel]:
     check_entries(n_folds * trial.n_arms * (1 + p) * len(_PENALTIES), "The outcome models")
     mean = np.average(trial.y, weights=trial.weight)
 
-    def fit(blocks: list[Ints], width: int | None, offsets: Floats | None) -> Floats:
+    def table(rows: Ints) -> Floats:
+        columns = [np.ones(len(rows)), features(trial.X[rows]), trial.y[rows] - mean]
+        return np.column_stack(columns) * np.sqrt(trial.weight[rows, None])
+
+    def fit(blocks: list[tuple[Floats, Ints]], width: int, offsets: Floats) -> Floats:
+        """The (folds, width, blocks) coefficients of each block's outcome less the offsets."""
         paths, errors = [], np.zeros(len(_PENALTIES))
-        for rows in blocks:
-            Z, y, weight = features(trial.X[rows]), trial.y[rows] - mean, trial.weight[rows]
-            for fold in range(n_folds):
-                target = y if offsets is None else y - _linear(offsets[fold], Z)
-                held = folds[rows] == fold
-                paths.append(_ridge_path(Z[~held, :width], target[~held], weight[~held]))
-                errors += weight[held] @ (target[held, None] - _linear(paths[-1], Z[held])) ** 2
+        for block, block_folds in blocks:
+            for fold, offset in enumerate(offsets):
+                target, held = block[:, -1] - block[:, :-1] @ offset, block_folds == fold
+                paths.append(_ridge_path(block[~held, :width], target[~held]))
+                errors += np.sum((target[held, None] - block[held, :width] @ paths[-1]) ** 2, 0)
         best = np.array([path[:, errors.argmin()] for path in paths])
-        return best.reshape(len(blocks), n_folds, -1).transpose(1, 2, 0)
+        return best.reshape(len(blocks), n_folds, width).transpose(1, 2, 0)
 
     def predict(main: Floats, arms: Floats, X: Floats) -> Floats:
         Z = features(X)
-        return np.asarray(mean + _linear(main, Z) + _linear(arms, Z))
+        outcomes = Z[:, :p] @ arms[1:]
+        outcomes += mean + main[0] + arms[0]
+        outcomes += Z @ main[1:]
+        return np.asarray(outcomes)
 
-    main = fit([np.arange(len(trial))], None, None)
-    by_arm = np.split(np.argsort(trial.arm), np.cumsum(np.bincount(trial.arm))[:-1])
-    arms = fit(by_arm, p, main[:, :, 0])
+    order = np.argsort(trial.arm.astype(np.int16), kind="stable")
+    by_arm = [
+        _compressed(table, rows, folds)
+        for rows in np.split(order, np.cumsum(np.bincount(trial.arm))[:-1])
+    ]
+    pooled = np.vstack([block for block, _ in by_arm]), np.hstack([own for _, own in by_arm])
+    width = pooled[0].shape[1] - 1
+    main = fit([pooled], width, np.zeros((n_folds, width)))
+    arms = fit(by_arm, 1 + p, main[:, :, 0])
     return [partial(predict, *coefs) for coefs in zip(main, arms, strict=True)]
 
 
-def _linear(coef: Floats, Z: Floats) -> Floats:
-    """An intercept, and slopes on the first columns."""
-    return np.asarray(coef[0] + Z[:, : len(coef) - 1] @ coef[1:])
+def _compressed(table: Callable[[Ints], Floats], rows: Ints, folds: Ints) -> tuple[Floats, Ints]:
+    """A short table, and its rows' folds, with each fold's Gram matrix that of ``table(rows)``."""
+    width, own = table(rows[:0]).shape[1], folds[rows]
+    if len(rows) <= 2 * width * (own.max() + 1):
+        return table(rows), own
+    roots = []
+    for fold in range(own.max() + 1):
+        held, gram = rows[own == fold], np.zeros((width, width))
+        for part in chunks(len(held), width):
+            block = table(held[part])
+            gram += block.T @ block
+        values, vectors = np.linalg.eigh(gram)
+        roots.append((vectors * np.sqrt(np.maximum(values, 0))).T)
+    return np.vstack(roots), np.arange(len(roots)).repeat(width)
 
 
-def _ridge_path(Z: Floats, y: Floats, weight: Floats) -> Floats:
-    """The (1 + p, penalties) coefficients. ``Z`` is overwritten.
+def _ridge_path(design: Floats, y: Floats) -> Floats:
+    """The (columns, penalties) coefficients. The first column is the intercept's.
 
-    One imaginary row of zeros joins the means, so that an arm without rows predicts zero.
+    It has a penalty of one row's worth, so that an arm without rows predicts zero.
     """
-    centre, level = weight @ Z / (weight.sum() + 1), weight @ y / (weight.sum() + 1)
-    root = np.sqrt(weight)
-    Z -= centre
-    Z *= root[:, None]
+    one, Z = design[:, 0], design[:, 1:]
+    centre, level = one @ Z / (one @ one + 1), one @ y / (one @ one + 1)
+    Z, y = Z - np.outer(one, centre), y - one * level
     wide = len(Z) < Z.shape[1]
     values, vectors = np.linalg.eigh(Z @ Z.T if wide else Z.T @ Z)
-    target = root * (y - level) if wide else (root * (y - level)) @ Z
-    solved = vectors @ ((target @ vectors)[:, None] / (values[:, None] + _PENALTIES))
+    rotated = (y if wide else y @ Z) @ vectors
+    solved = vectors @ (rotated[:, None] / (values[:, None] + _PENALTIES))
     slopes = Z.T @ solved if wide else solved
     return np.vstack([level - centre @ slopes, slopes])

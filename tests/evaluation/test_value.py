@@ -259,3 +259,10 @@ def test_the_best_arms_standard_error_allows_for_ties_between_arms():
         errors.append(found.standard_error)
     assert np.std(estimates) > 1.2 / np.sqrt(40)
     assert np.mean(errors) == pytest.approx(np.std(estimates), rel=0.1)
+
+
+def test_long_tables_are_compressed_without_changing_the_outcome_model():
+    data, folds, rows = draw(60), np.arange(60) % 3, np.arange(60).repeat(10)
+    short = rule_value(by_dose, **data, sample_weight=np.full(60, 10), cv=folds)
+    long = rule_value(by_dose, **take(data, rows), cv=folds[rows])
+    pd.testing.assert_frame_equal(long.to_frame(), short.to_frame(), rtol=1e-9)
