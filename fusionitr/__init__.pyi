@@ -5,3 +5,13 @@ from .errors import SolverError as SolverError
 from .files import load_rule as load_rule
 from .files import read_table as read_table
 from .files import save_rule as save_rule
+from .losses import LeastSquares as LeastSquares
+from .solvers import certify as certify
+from .solvers import lambda_grid as lambda_grid
+from .solvers import lambda_max as lambda_max
+from .solvers import solve as solve
+from .solvers import solve_path as solve_path
+from .solvers import verify as verify
+from .tree import cluster_tree as cluster_tree
+from .tree import fusion_graph as fusion_graph
+from .tree import refine_path as refine_path

@@ -125,7 +125,7 @@ def as_trial(
         None if values is None else as_column(values, name, n_given)
         for name, values in columns.items()
     )
-    weight = _frequencies(sample_weight, n_given)
+    weight = as_frequencies(sample_weight, n_given)
     rows = np.flatnonzero(weight)
     kept = rows if len(rows) < n_given else slice(None)
     if len(rows) < n_given:
@@ -207,7 +207,8 @@ def check_sums(table: Floats, name: str) -> None:
         )
 
 
-def _frequencies(values: np.ndarray | None, n: int) -> Floats:
+def as_frequencies(values: np.ndarray | None, n: int) -> Floats:
+    """Check row weights; ``None`` stands for all ones."""
     weight = np.ones(n) if values is None else as_numbers(values, "sample_weight")
     refuse_gaps({"sample_weight": int(np.count_nonzero(~np.isfinite(weight)))})
     if negative := np.count_nonzero(weight < 0):

@@ -1,0 +1,160 @@
+"""What a penalty is."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import cvxpy as cp
+import numpy as np
+
+from fusionitr.arrays import Bools, Floats
+from fusionitr.errors import InputError
+from fusionitr.quadratic import Quadratic
+
+
+class Kernel(NamedTuple):
+    """A compiled prox, which lets the whole FISTA loop run compiled.
+
+    ``prox(point, metric, lam, parameters, memory, out)`` writes into ``out`` the minimiser of
+    ``sum(metric * (B - point)**2) / 2 + lam * P(B)``. On entry ``out`` and ``memory`` hold what the
+    previous call left, as a warm start that must not change the answer. All arrays are contiguous
+    floats: ``memory`` has three axes and the others two.
+
+    ``exact`` says that the prox gives fused entries identical numbers, and dropped ones 0.
+
+    ``polish(quadratic, lam, parameters, coef, spent)`` may lower the objective in place by other
+    means, if that costs no more than the ``spent`` iterations since it last did. It then returns
+    0, and otherwise the number of iterations that it would cost.
+    """
+
+    prox: Callable[[Floats, Floats, float, Floats, Floats, Floats], None]
+    parameters: Floats
+    memory: Floats
+    exact: bool = True
+    polish: Callable[[Quadratic, float, Floats, Floats, int], int] | None = None
+
+
+class Penalty:
+    """A convex function ``P`` of the (M, d) matrix that has one row of coefficients for each arm.
+
+    Only :meth:`expression` is required. Add :meth:`prox` to run FISTA, :meth:`bind` to match
+    labels, and :meth:`sizes` with :meth:`reweighted` to take adaptive weights.
+
+    Examples
+    --------
+    >>> class Lasso(Penalty):
+    ...     def expression(self, coef):
+    ...         return cp.sum(cp.abs(coef))
+    >>> Lasso().value(np.array([[1.0, -2.0], [0.0, 3.0]]))
+    6.0
+    """
+
+    def __init_subclass__(cls) -> None:
+        """Forget the inherited shortcuts that a subclass's own formula has made untrue."""
+        if "expression" in vars(cls):
+            for name in {"value", "ignores_shift", "sizes"} - set(vars(cls)):
+                setattr(cls, name, vars(Penalty)[name])
+
+    def expression(self, coef: cp.Expression) -> cp.Expression:
+        """``P(coef)`` as a convex, scalar cvxpy expression. This is the penalty's definition."""
+        raise InputError(f"{type(self).__name__} must define expression(self, coef).")
+
+    def value(self, coef: Floats) -> float:
+        """``P(coef)`` for an array."""
+        return float(self.checked_expression(cp.Constant(coef)).value)
+
+    def prox(self, coef: Floats, step: float) -> Floats:
+        """The minimiser of ``|B - coef|**2 / 2 + step * P(B)``; the scalar step includes lambda."""
+        coef = np.asarray(coef, dtype=float)
+        return self.prox_diagonal(coef, np.full(coef.shape, float(step))) if step else coef.copy()
+
+    def prox_diagonal(self, coef: Floats, steps: Floats) -> Floats:
+        """The minimiser of ``sum((B - coef)**2 / steps) / 2 + P(B)``, for positive (M, d) steps.
+
+        With it, FISTA is indifferent to the columns' scales and the arms' sizes.
+        """
+        kernel = self.kernel(coef.shape)
+        if kernel is None:
+            raise InputError(f"{type(self).__name__} has no prox.")
+        out = np.zeros(coef.shape)
+        point, metric = np.array(coef, dtype=float, order="C"), np.ascontiguousarray(1 / steps)
+        kernel.prox(point, metric, 1.0, kernel.parameters, kernel.memory, out)
+        return out
+
+    def kernel(self, shape: tuple[int, ...]) -> Kernel | None:
+        """A compiled prox for coefficients of this shape, with fresh memory."""
+        return None
+
+    def bind(self, treatments: Sequence[Any], columns: Sequence[Any]) -> "Penalty":
+        """This penalty, aligned to the labels of the rows and columns of the coefficients.
+
+        Every solve calls it, so binding twice must be the same as binding once.
+        """
+        return self
+
+    def sizes(self, coef: Floats) -> Floats | None:
+        """The size of each term, for a penalty that is a weighted sum of nonnegative terms."""
+        return None
+
+    def reweighted(self, factors: Floats) -> "Penalty":
+        """This penalty with each term's weight multiplied by its factor, laid out as ``sizes``."""
+        raise InputError(f"{type(self).__name__} must define reweighted(self, factors).")
+
+    def adapted(self, coef: Floats, cap: float) -> "Penalty":
+        """This penalty under the adaptive weights ``min(cap, 1 / size)`` of a first estimate."""
+        sizes = self.sizes(coef)
+        return self if sizes is None else self.reweighted(1 / np.maximum(sizes, 1 / cap))
+
+    def ignores_shift(self, shape: tuple[int, ...]) -> Bools:
+        """The columns in which adding one number to every arm leaves the penalty unchanged."""
+        probe = np.random.default_rng(0).normal(size=shape)
+        level = self.value(probe)
+
+        def ignores(shift: Floats) -> bool:
+            return all(np.isclose(self.value(probe + s * shift), level, 1e-12, 0) for s in (9, -9))
+
+        if ignores(1 + probe[0] ** 2):
+            return np.ones(shape[1], dtype=bool)
+        return np.array([ignores(column) for column in np.eye(shape[1])])
+
+    def is_norm(self, shape: tuple[int, ...]) -> bool:
+        """Whether ``P(c * B) = c * P(B)`` for ``c > 0``, tried at very different scales."""
+        probe = np.random.default_rng(0).normal(size=shape)
+        small, large = (self.value(c * probe) / c for c in (2.0**-30, 2.0**6))
+        return bool(np.isclose(small, large, rtol=1e-12, atol=0))
+
+    def checked_expression(self, coef: cp.Expression) -> cp.Expression:
+        """:meth:`expression`, refused with the reason unless it is scalar and provably convex."""
+        name, found = type(self).__name__, self.expression(coef)
+        if isinstance(found, int | float):
+            return cp.Constant(found)
+        if not isinstance(found, cp.Expression) or found.size != 1:
+            what = f"has shape {found.shape}" if hasattr(found, "shape") else f"is {found!r}"
+            raise InputError(f"{name}.expression must return one cvxpy scalar, but it {what}.")
+        if not found.is_convex():
+            raise InputError(
+                f"{name}.expression is not convex, or cvxpy cannot prove that it is (its curvature "
+                f"is {found.curvature.lower()}). Rewrite it with cvxpy's convex atoms, or for a "
+                "concave penalty wrap a convex one in Log, SCAD or MCP."
+            )
+        return found if found.ndim == 0 else cp.sum(found)
+
+    def defines(self, method: str) -> bool:
+        """Whether a subclass has replaced this optional method."""
+        return getattr(type(self), method) is not getattr(Penalty, method)
+
+    @property
+    def prox_form(self) -> str | None:
+        """The method that FISTA calls: the one defined last, and among those the fastest."""
+        forms = [form for form in ("kernel", "prox_diagonal", "prox") if self.defines(form)]
+        return min(forms, key=self._age, default=None)
+
+    @property
+    def has_prox(self) -> bool:
+        """Whether there is a prox that was written for this expression, not for a parent's."""
+        return self.prox_form is not None and self._age(self.prox_form) <= self._age("expression")
+
+    def _age(self, method: str) -> int:
+        return next(i for i, parent in enumerate(type(self).__mro__) if method in vars(parent))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"

@@ -1,0 +1,18 @@
+"""Minimise ``loss(B) + lam * P(B)``, and check the answer."""
+
+from fusionitr.solvers.dispatch import Path, lambda_grid, lambda_max, solve, solve_path
+from fusionitr.solvers.solution import Solution, Trace
+from fusionitr.solvers.verification import Verification, certify, verify
+
+__all__ = [
+    "Path",
+    "Solution",
+    "Trace",
+    "Verification",
+    "certify",
+    "lambda_grid",
+    "lambda_max",
+    "solve",
+    "solve_path",
+    "verify",
+]
