@@ -1,0 +1,33 @@
+"""Unequal noise: an arm whose outcomes scatter more should not look different for that alone."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import chdtrc
+
+from fusionitr.scaf.ridge import Moments, Posterior
+
+_LEVEL = 0.01
+_LEAST_PRIOR_DF = 5.0  # so that an arm whose outcomes are all equal gets a finite weight
+
+
+def equalised(moments: Moments, unfused: Posterior) -> Moments | None:
+    """The moments with each arm weighted by its precision, if Bartlett's test finds them unequal.
+
+    Each variance is moderated towards the pooled one, by as much as their spread allows.
+    """
+    sizes = moments.sums[:, 0, 0]
+    taken = (1 - np.einsum("akk->ak", unfused.inverse) / unfused.prior.centre).sum(axis=1)
+    df = np.maximum(sizes - taken - unfused.main_df.sum() * sizes / moments.n, 0)
+    squares, judged = np.maximum(unfused.fit.squared_errors(moments), 0), df > 3
+    if judged.sum() < 2 or (pooled := squares[judged].sum() / df[judged].sum()) < 1e-6:
+        return None
+    ratios = np.maximum(squares[judged] / df[judged] / pooled, 0.05)
+    bartlett = -df[judged] @ np.log(ratios) / (1 + np.mean(1 / df[judged]) / 3)
+    if chdtrc(len(ratios) - 1, max(bartlett, 0)) > _LEVEL:
+        return None
+    prior_df = max(df[judged].mean() / (bartlett / (len(ratios) - 1) - 1), _LEAST_PRIOR_DF)
+    precision = (df + prior_df) / (squares / pooled + prior_df)
+    precision = np.minimum(precision / np.average(precision, weights=sizes), 4)
+    precision /= np.average(precision, weights=sizes)
+    return replace(moments, sums=moments.sums * precision[:, None, None])

@@ -1,0 +1,83 @@
+"""How sure the groups are."""
+
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+from tqdm.auto import tqdm
+
+from fusionitr.arrays import Bools, Ints
+from fusionitr.errors import InputError
+from fusionitr.inputs.folds import as_generator, shuffled_subjects
+from fusionitr.inputs.trial import Trial, as_trial
+from fusionitr.scaf.estimator import SCAF
+from fusionitr.scaf.pipeline import select
+from fusionitr.scaf.settings import Settings
+
+SHARE = 0.75
+"""The share of the subjects in each resample."""
+
+
+def group_stability(
+    model: SCAF,
+    X: Any,
+    y: Any,
+    treatment: Any,
+    propensity: Any = None,
+    subject: Any = None,
+    sample_weight: Any = None,
+    *,
+    n_resamples: int = 50,
+    progress: bool = False,
+    n_jobs: int | None = None,
+    random_state: Any = None,
+) -> pd.DataFrame:
+    """For each pair of arms, the share of resamples in which they are in one group.
+
+    Each resample holds three quarters of the subjects, or of the rows, and reruns the model's
+    whole method, search and tuning included. It is drawn without replacement, because a repeated
+    row would pass for a second patient and make the arms look more different than they are. A pair
+    counts only the resamples that hold both arms, and is NaN if there are none.
+
+    Parameters
+    ----------
+    model : SCAF
+        Only its settings are used, so it need not be fitted.
+    random_state : int, optional
+        By default the model's.
+
+    Examples
+    --------
+    >>> from fusionitr.datasets import make_scenario
+    >>> data = make_scenario(1, 600, random_state=0)
+    >>> table = group_stability(SCAF(random_state=0), data.X, data.y, data.treatment, n_resamples=3)
+    >>> table.loc[5, [4, 10]].tolist()
+    [1.0, 0.0]
+    """
+    if not isinstance(model, SCAF):
+        raise InputError(f"model must be a SCAF, but is {model!r}.")
+    if not isinstance(n_resamples, Integral) or n_resamples < 1:
+        raise InputError(f"n_resamples must be a whole number from 1, but is {n_resamples!r}.")
+    settings = replace(Settings.of(model), n_jobs=n_jobs)
+    trial = as_trial(X, y, treatment, propensity, subject, sample_weight)
+    rng = as_generator(model.random_state if random_state is None else random_state)
+    alone, seeds = replace(settings, n_jobs=1), rng.integers(2**63, size=n_resamples)
+    results = Parallel(settings.n_jobs, return_as="generator")(
+        delayed(_resample)(trial, alone, seed) for seed in seeds
+    )
+    together, both = np.zeros((2, trial.n_arms, trial.n_arms))
+    for labels, present in tqdm(results, "Resamples", n_resamples, disable=not progress):
+        both += (pairs := np.outer(present, present))
+        together += pairs & (labels[:, None] == labels)
+    arms = pd.Index(trial.treatments, tupleize_cols=False)
+    return pd.DataFrame(together / np.where(both, both, np.nan), arms, arms)
+
+
+def _resample(trial: Trial, settings: Settings, seed: int) -> tuple[Ints, Bools]:
+    rng = np.random.default_rng(seed)
+    place = shuffled_subjects(trial, rng)
+    part = trial.take(place < SHARE * (place.max() + 1))
+    return select(part, settings, rng).chosen.fit.labels, part.arm_sizes > 0
