@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from fusionitr.allocation import TrialState, simulate_trial
+from fusionitr.allocation import simulate_trial
 from fusionitr.allocation.evidence import Evidence
 
 SKEWED = (np.ones((3, 2)), [[1, 3], [2, 2], [2.5, 1]], [[1, 2, 3], [2, 2, 2], [3, 1, 1.5]])
@@ -39,14 +39,9 @@ def coverage(outcomes: str, means: np.ndarray, per_cell: int, runs: int) -> pd.D
     i = np.repeat(np.arange(subpopulations), len(first))
     j, k = np.tile(first, subpopulations), np.tile(second, subpopulations)
 
-    state, ends = TrialState(1, arms, np.ones(subpopulations), None), []
-    for run in range(runs):
-        state.observed[0], state.means[0], state.squares[0] = (
-            n[run],
-            result.means[run],
-            squares[run],
-        )
-        interval = Evidence.of(state, values, level=0.95, sign=1).compare(i, j, k)
+    ends = []
+    for moments in zip(n, result.means, squares, strict=True):
+        interval = Evidence.of(*moments, values, level=0.95).compare(i, j, k)
         ends.append([interval["lower"], interval["upper"]])
     lower, upper = np.swapaxes(ends, 0, 1)
 

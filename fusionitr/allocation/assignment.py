@@ -26,7 +26,7 @@ def favour_neediest(
     Ties share equally. The needs have shapes (runs, subpopulations) and (runs, subpopulations,
     arms).
     """
-    weights = np.zeros_like(state.counts)
+    weights = np.empty_like(state.counts)
     subpopulation_need = np.asfortranarray(subpopulation_need, dtype=float)
     arm_need = np.asfortranarray(arm_need, dtype=float)
     _favour(subpopulation_need, arm_need, state.open, float(floor), weights)
@@ -56,7 +56,7 @@ class Recruiter:
             state.open &= state.counts.sum(axis=2) + 1 <= self.caps
         self._started = self._started or state.counts.min() >= self.startup
         self._weights = self._policy_weights() if self._started else self._starting_weights()
-        subpopulation, arm = np.empty((2, len(uniform)), dtype=np.intp)
+        subpopulation, arm = np.empty(len(uniform), np.intp), np.empty(len(uniform), np.intp)
         if not _draw(self._weights, state.open, uniform, subpopulation, arm):
             raise InputError(
                 "A policy's weights must be finite, not negative, and positive for some cell of "
@@ -120,39 +120,42 @@ def _favour(
             greatest[run] = max(
                 greatest[run], subpopulation_need[run, i] if open[run, i] else -np.inf
             )
+    top, ties = np.empty(runs), np.empty(runs)
     for i in range(subpopulations):
-        for run in range(runs):
-            if _tied(subpopulation_need[run, i], greatest[run]):
-                top, ties = -np.inf, 0
-                for j in range(arms):
-                    top = max(top, arm_need[run, i, j])
-                for j in range(arms):
-                    ties += _tied(arm_need[run, i, j], top)
-                for j in range(arms):
-                    extra = (1 - floor) / ties * _tied(arm_need[run, i, j], top)
-                    weights[run, i, j] = floor / arms + extra
+        top[:], ties[:] = -np.inf, 0.0
+        for j in range(arms):
+            for run in range(runs):
+                top[run] = max(top[run], arm_need[run, i, j])
+        for j in range(arms):
+            for run in range(runs):
+                ties[run] += _tied(arm_need[run, i, j], top[run])
+        for j in range(arms):
+            for run in range(runs):
+                extra = (1 - floor) / ties[run] if _tied(arm_need[run, i, j], top[run]) else 0.0
+                chosen = _tied(subpopulation_need[run, i], greatest[run])
+                weights[run, i, j] = floor / arms + extra if chosen else 0.0
 
 
 @compiled
 def _draw(weights: Floats, open: Bools, uniform: Floats, subpopulation: Ints, arm: Ints) -> bool:
     """Invert the distribution function of the open cells; return whether the weights are valid."""
     runs, subpopulations, arms = weights.shape
-    left, faults = np.zeros(runs), 0
+    total, faults = np.zeros(runs), 0
     for i in range(subpopulations):
         for j in range(arms):
             for run in range(runs):
-                weight = weights[run, i, j] if open[run, i] else 0.0
-                left[run] += weight
-                faults += weight < 0
+                total[run] += weights[run, i, j] * open[run, i]
+                faults += weights[run, i, j] < 0
+    so_far, passed = np.zeros(runs), np.zeros(runs)
+    for i in range(subpopulations):
+        for j in range(arms):
+            for run in range(runs):
+                so_far[run] += weights[run, i, j] * open[run, i]
+                passed[run] += so_far[run] <= uniform[run] * total[run]
     for run in range(runs):
-        faults += not 0 < left[run] < np.inf
-        left[run] *= uniform[run]
-    for i in range(subpopulations):
-        for j in range(arms):
-            for run in range(runs):
-                weight = weights[run, i, j] if open[run, i] else 0.0
-                reached = (left[run] >= 0) & (weight > 0)
-                subpopulation[run] = i if reached else subpopulation[run]
-                arm[run] = j if reached else arm[run]
-                left[run] -= weight
+        faults += not (
+            (total[run] < np.inf) & (passed[run] < subpopulations * arms) & (total[run] > 0)
+        )
+        row = np.floor(passed[run] / arms)
+        subpopulation[run], arm[run] = row, passed[run] - row * arms
     return faults == 0

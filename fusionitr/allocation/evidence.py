@@ -2,7 +2,7 @@
 
 A cell whose first outcomes lie close together gets few patients, so the policy leaves sample
 variances too small, and skewed means off centre. Welch's interval then covers too rarely. We
-multiply each cell's variance by ``1 + 2 / sqrt(d)``, for d degrees of freedom, before using it.
+multiply each cell's variance by ``1 + 2 / sqrt(d)``, for d degrees of freedom, but by 1.6 at most.
 For an outcome with two values we take Agresti and Caffo's interval, which adds one outcome of
 each kind to each cell.
 """
@@ -14,7 +14,6 @@ import pandas as pd
 from scipy.special import ndtr, ndtri, stdtrit
 
 from fusionitr.allocation.cells import Cells
-from fusionitr.allocation.state import TrialState
 from fusionitr.arrays import Floats, Ints
 
 NODES = 400
@@ -34,18 +33,20 @@ class Evidence:
     level: float
 
     @classmethod
-    def of(cls, state: TrialState, outcomes: Floats, level: float, sign: float) -> "Evidence":
-        """From one run, whose means are ``sign`` times those of the known ``outcomes``."""
-        n, squares = state.observed[0], state.squares[0]
-        means = np.where(n > 0, sign * state.means[0] + 0.0, np.nan)
+    def of(
+        cls, n: Floats, means: Floats, squares: Floats, outcomes: Floats, level: float
+    ) -> "Evidence":
+        """From each cell's count, mean and sum of squares, and the values that outcomes took."""
+        means = np.where(n > 0, means + 0.0, np.nan)
         freedom = np.where(n > 1, n - 1, np.nan)
         if (values := _two_values(outcomes)) is not None:
             low, high = values
             centres = (n * means + low + high) / (n + 2)
             spread = np.where(n > 1, (centres - low) * (high - centres) / (n + 2), np.nan)
             return cls(means, centres, spread, np.full(n.shape, 1e12), level)
-        alike = 3 * state.pooled_variance[0] if squares.any() else np.nan
-        variances = np.where(squares > 0, squares, alike) / freedom * (1 + 2 / np.sqrt(freedom))
+        alike = 3 * squares.sum() / np.nansum(freedom) if squares.any() else np.nan
+        caution = np.minimum(1 + 2 / np.sqrt(freedom), 1.6)
+        variances = np.where(squares > 0, squares, alike) / freedom * caution
         return cls(means, means, variances / n, freedom, level)
 
     def compare(self, i: Ints, j: Ints, k: Ints) -> dict[str, Floats]:

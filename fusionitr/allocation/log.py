@@ -127,7 +127,7 @@ def _coded(values: Any, given: Any, name: str, least: int) -> tuple[list[Any], I
             f"rows. If that is right, list them with --{name}s ({name}s= in Python)."
         )
     if len(twice := pd.Index(labels)[pd.Index(labels).duplicated()]):
-        raise InputError(f"The {name} {twice[0]!r} is named twice.")
+        raise InputError(f"The {name} {twice.tolist()[0]!r} is named twice.")
     refuse_lookalikes(labels, name)
     return labels, positions(found, labels, f"The log's {name}")[codes].astype(np.intp)
 

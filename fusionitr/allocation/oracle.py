@@ -10,6 +10,7 @@ from scipy.special import ndtri
 
 from fusionitr.allocation.cells import Cells, positive
 from fusionitr.allocation.criteria import Criterion
+from fusionitr.allocation.filling import Filling, can_fill
 from fusionitr.allocation.limits import MAX_BUDGET, check_limit
 from fusionitr.allocation.problem import SLACK, Problem
 from fusionitr.allocation.rounding import round_to_target, round_within_budget
@@ -94,7 +95,8 @@ def oracle_allocation(
     caps : one number, or a sequence or dict by subpopulation
         The most patients that a subpopulation can give.
     method : "auto", "closed-form" or "program"
-        "auto" takes the closed form where it is the answer, and the cvxpy program elsewhere.
+        "auto" takes the closed form, or its extension to bounds and caps, where that is the
+        answer, and the cvxpy program elsewhere.
 
     Examples
     --------
@@ -113,7 +115,10 @@ def oracle_allocation(
     budget = _checked_budget(problem, budget, integer)
 
     counts, converged = problem.closed_form() * budget, True
-    if not _closed_form_holds(problem, counts, method):
+    route = _route(problem, counts, method)
+    if route == "filling":
+        counts = Filling(problem).within(budget)
+    elif route == "program":
         from fusionitr.allocation.program import least_loss
 
         counts, converged = least_loss(problem, budget)
@@ -173,7 +178,11 @@ def required_budget(
     with np.errstate(over="ignore", invalid="ignore"):
         counts = shares * np.exp(judge.log_loss(shares) - np.log(max(target, 1e-300)))
     check_limit(counts.sum(), MAX_BUDGET, "patients")
-    if not _closed_form_holds(problem, counts, method):
+    route = _route(problem, counts, method)
+    if route == "filling":
+        counts = Filling(problem).at_level(target)
+        check_reached(counts, slack=1e-8)
+    elif route == "program":
         from fusionitr.allocation.program import at_caps, least_cost
 
         check_reached(at_caps(problem)[0], slack=1e-8)
@@ -232,7 +241,8 @@ def _checked_budget(problem: Problem, budget: float, integer: bool) -> float:
     return budget
 
 
-def _closed_form_holds(problem: Problem, counts: Floats, method: str) -> bool:
+def _route(problem: Problem, counts: Floats, method: str) -> str:
+    """How to solve the problem, given the counts of the closed form."""
     if method not in METHODS:
         raise InputError(f"There is no method {method!r}; choose from {', '.join(METHODS)}.")
     name, arms = problem.criterion.name, counts.shape[1]
@@ -243,7 +253,9 @@ def _closed_form_holds(problem: Problem, counts: Floats, method: str) -> bool:
         raise InputError(
             'The closed form does not cover this criterion or these bounds; use method="program".'
         )
-    return holds and method != "program"
+    if method != "auto":
+        return method
+    return "closed-form" if holds else "filling" if can_fill(problem) else "program"
 
 
 def _allocation(

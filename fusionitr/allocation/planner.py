@@ -134,7 +134,8 @@ def next_recruits(
 
     state, sign = rows.state(smaller, prevalence, budget), -1.0 if smaller else 1.0
     so_far = rows.summary(state, smaller)
-    evidence = Evidence.of(state, rows.known, positive(level, "level", below=1), sign)
+    moments = state.observed[0], sign * state.means[0], state.squares[0]
+    evidence = Evidence.of(*moments, rows.known, positive(level, "level", below=1))
     if available is not None:
         named = [available] if np.ndim(available) == 0 else list(available)
         state.open[:] = False

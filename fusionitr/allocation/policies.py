@@ -27,15 +27,16 @@ class Optimistic:
 
     A cell whose variance is underestimated gets few patients, and so stays underestimated. With
     d degrees of freedom and a sum of squares SS, we therefore take its variance to be
-    ``v = (SS + pooled / 4) / d * (1 + optimism / d)``. If all its outcomes are equal, as a few
-    binary ones often are, SS is replaced by three times the pooled variance.
+    ``v = (SS + pooled * sqrt(m) / 20) / d * (1 + optimism / d)``. Here m is the mean number of
+    patients a cell, so a cell that is left behind gets another look. If all its outcomes are
+    equal, as a few binary ones often are, SS is replaced by three times the pooled variance.
 
     The subpopulation with the largest ``sum_j v / T`` gives the next patient. Each of its K arms
     has probability ``floor / K``, and the rest goes to the one with the largest
     ``v / (T (T + 1))``, the fall in loss from one more patient.
     """
 
-    optimism: float = 3.0
+    optimism: float = 2.0
     floor: float = 0.4
 
     def __post_init__(self) -> None:
@@ -48,10 +49,9 @@ class Optimistic:
 
     def _needs(self, state: TrialState) -> tuple[Floats, Floats]:
         losses, gains = np.zeros(state.open.shape, order="F"), np.empty_like(state.counts)
-        pooled, optimism = state.pooled_variance, float(self.optimism)
-        _losses_and_gains(
-            state.counts, state.observed, state.squares, pooled, optimism, losses, gains
-        )
+        totals = state.counts, state.observed, state.squares, state.pooled_variance
+        doubt = (state.recruited / state.counts[0].size) ** 0.5 / 20
+        _losses_and_gains(*totals, doubt, float(self.optimism), losses, gains)
         return losses, gains
 
 
@@ -167,6 +167,7 @@ def _losses_and_gains(
     observed: Floats,
     squares: Floats,
     pooled: Floats,
+    doubt: float,
     optimism: float,
     losses: Floats,
     gains: Floats,
@@ -177,7 +178,7 @@ def _losses_and_gains(
             for run in range(runs):
                 count, own = counts[run, i, j], squares[run, i, j]
                 freedom = max(observed[run, i, j] - 1.0, 1.0)
-                guarded = (own if own > 0 else 3 * pooled[run]) + pooled[run] / 4
+                guarded = (own if own > 0 else 3 * pooled[run]) + doubt * pooled[run]
                 gain = guarded * (freedom + optimism) / (freedom**2 * count * (count + 1))
                 gains[run, i, j] = gain
                 losses[run, i] += gain * (count + 1)

@@ -60,3 +60,8 @@ class Problem:
                 break
             full |= multiple > room
         return self.lower + extra * np.where(full, room, multiple)[:, None]
+
+
+def sliver(counts: Floats) -> Floats:
+    """The counts, with a trace in each empty cell so that it can be scaled."""
+    return np.where(counts > 0, counts, 1e-9 * counts[counts > 0].min(initial=1.0))

@@ -15,7 +15,7 @@ import numpy as np
 from scipy.special import erfcx, log_ndtr
 
 from fusionitr.allocation.criteria import Criterion, variance_of_means, z_scores
-from fusionitr.allocation.problem import Problem
+from fusionitr.allocation.problem import Problem, sliver
 from fusionitr.arrays import Floats
 from fusionitr.errors import SolverError
 
@@ -58,7 +58,7 @@ def least_loss(problem: Problem, budget: float) -> tuple[Floats, bool]:
 
 def least_cost(problem: Problem, target: float) -> tuple[Floats, bool]:
     """The cheapest counts whose loss is at most the target, for a criterion on variances."""
-    shares = _positive(problem.closed_form())
+    shares = sliver(problem.closed_form())
     scale = np.exp(problem.criterion.log_losses(shares)) / target
     return _refined(problem, problem.allowed(shares * scale[:, None]), target=target)
 
@@ -67,18 +67,18 @@ def at_caps(problem: Problem) -> tuple[Floats, bool]:
     """The best split of each cap. A subpopulation without one stays at its lower bounds."""
     full, accurate, capped = problem.lower.copy(), True, np.isfinite(problem.caps)
     if capped.any():
-        shares = _positive(problem[capped].closed_form())
+        shares = sliver(problem[capped].closed_form())
         guess = shares * (problem.caps[capped] / shares.sum(axis=1))[:, None]
         full[capped], accurate = _refined(problem[capped], problem[capped].allowed(guess))
     return full, accurate
 
 
 def _within_budget(problem: Problem, budget: float) -> tuple[Floats, bool]:
-    guess = problem.spending(_positive(problem.closed_form()), budget)
+    guess = problem.spending(sliver(problem.closed_form()), budget)
     if problem.cost(problem.lower) >= budget * (1 - 1e-9):
         return guess, True
     counts, accurate = _refined(problem, guess, budget=budget)
-    return problem.spending(_positive(counts - problem.lower), budget), accurate
+    return problem.spending(sliver(counts - problem.lower), budget), accurate
 
 
 def _refined(problem: Problem, guess: Floats, **goal: float) -> tuple[Floats, bool]:
@@ -87,7 +87,7 @@ def _refined(problem: Problem, guess: Floats, **goal: float) -> tuple[Floats, bo
     if not criterion.variances.any():
         return guess, True
     for _ in range(ROUNDS):
-        guess = _positive(guess)
+        guess = sliver(guess)
         x, accurate = _solve(problem, guess, **goal)
         counts = problem.allowed(np.where(criterion.variances > 0, guess * np.maximum(x, 1e-6), 0))
         if criterion.gaps is None and x.sum() < 100 * x.size:
@@ -189,8 +189,3 @@ def _log_error(
     if not (separately or criterion.is_minimax):
         terms = cp.log_sum_exp(terms)
     return cp.multiply(terms, 1 / (1 + least.ravel() ** 2 / 2)), constraints
-
-
-def _positive(counts: Floats) -> Floats:
-    """Empty cells get a sliver, so that they can be scaled."""
-    return np.where(counts > 0, counts, 1e-9 * counts[counts > 0].min(initial=1.0))

@@ -45,14 +45,14 @@ class Truth:
 
     def judge(self, counts: Floats, state: TrialState) -> dict[str, float]:
         """Each measure's mean over the runs, and its Monte Carlo standard error."""
-        losses = variance_of_means(self.variances, counts).sum(axis=2)
+        losses = variance_of_means(np.asfortranarray(self.variances), counts).sum(axis=2)
         merit = -self.means if self.smaller_is_better else self.means
         shortfall = merit.max(axis=1, keepdims=True) - merit
         is_wrong = (shortfall > 0) & (shortfall >= (self.margin or 0) * (1 - 1e-9))
         estimates = np.where(state.observed > 0, state.means, -np.inf)
         top = estimates.max(axis=2, keepdims=True)
-        leads = estimates >= top - 1e-12 * np.abs(top)
-        wrong = (leads & is_wrong).sum(axis=2) / leads.sum(axis=2)
+        leads = (estimates >= top - 1e-12 * np.abs(top)).astype(float)
+        wrong = np.einsum("rij,ij->ri", leads, is_wrong.astype(float)) / leads.sum(axis=2)
         by_run = {
             "loss": losses[:, losses.mean(axis=0).argmax()],
             "run_loss": losses.max(axis=1),

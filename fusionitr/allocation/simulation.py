@@ -18,6 +18,7 @@ from fusionitr.allocation.policies import as_policy
 from fusionitr.allocation.simulated import SimulatedTrials, Truth
 from fusionitr.allocation.state import TrialState
 from fusionitr.arrays import Floats, Ints
+from fusionitr.compiling import compiled
 from fusionitr.errors import InputError
 from fusionitr.limits import check_entries
 
@@ -83,7 +84,8 @@ def simulate_trial(
     margin = None if margin is None else positive(margin, "margin")
     truth = Truth(cells, means, variances, cells.caps(caps), margin, smaller_is_better)
     name, policy = as_policy(policy, margin)
-    draw = outcomes if callable(outcomes) else _distribution(outcomes, means, np.sqrt(variances))
+    sd = np.sqrt(variances)
+    draw = _checked(outcomes) if callable(outcomes) else _distribution(outcomes, means, sd)
 
     budget, runs = whole(budget, "budget", 1), whole(runs, "runs", 1)
     batch, delay = whole(batch, "batch", 1), whole(delay, "delay", 0)
@@ -102,15 +104,14 @@ def simulate_trial(
     checkpoints = set(np.linspace(startup * means.size, budget, CHECKPOINTS).round().tolist())
     rows, chances = np.empty((record, budget, 3)), np.empty((record, budget, *cells.shape))
     pending: deque[tuple[Ints, Ints, Floats]] = deque()
-    rng, curve = np.random.default_rng(random_state), []
+    seed = np.random.default_rng(random_state).integers(2**63)
+    rng, curve = np.random.Generator(np.random.SFC64(seed)), []  # NumPy's fastest generator
 
     for t in range(budget):
         while t % batch == 0 and len(pending) > delay:
             known.observe(*pending.popleft())
         subpopulation, arm = recruiter.assign(rng.random(runs))
-        outcome = np.asarray(draw(rng, subpopulation, arm), dtype=float)
-        if outcome.shape != (runs,) or not np.isfinite(outcome.sum()):
-            raise InputError("outcomes must return one finite number for each patient.")
+        outcome = draw(rng, subpopulation, arm)
         patient = subpopulation, arm, -outcome if smaller_is_better else outcome
         final.observe(*patient)
         if is_late:
@@ -143,11 +144,29 @@ def _distribution(name: str, means: Floats, sd: Floats) -> Outcomes:
         )
 
     def draw(rng: np.random.Generator, subpopulation: Ints, arm: Ints) -> Floats:
-        cell, n = subpopulation * means.shape[1] + arm, len(arm)
+        n = len(arm)
         if name == "binary":
-            return (rng.random(n) < means.take(cell)).astype(float)
+            return (rng.random(n) < means[subpopulation, arm]).astype(float)
         noise = rng.standard_normal(n) if name == "normal" else rng.standard_exponential(n) - 1
-        return means.take(cell) + sd.take(cell) * noise
+        _place(noise, means, sd, subpopulation, arm)
+        return noise
+
+    return draw
+
+
+@compiled
+def _place(noise: Floats, means: Floats, sd: Floats, subpopulation: Ints, arm: Ints) -> None:
+    for run in range(len(noise)):
+        cell = subpopulation[run], arm[run]
+        noise[run] = means[cell] + sd[cell] * noise[run]
+
+
+def _checked(outcomes: Outcomes) -> Outcomes:
+    def draw(rng: np.random.Generator, subpopulation: Ints, arm: Ints) -> Floats:
+        outcome = np.array(outcomes(rng, subpopulation, arm), dtype=float)
+        if outcome.shape != arm.shape or not np.isfinite(outcome).all():
+            raise InputError("outcomes must return one finite number for each patient.")
+        return outcome
 
     return draw
 

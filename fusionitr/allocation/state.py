@@ -34,6 +34,7 @@ class TrialState:
         self.means: Floats = np.zeros(shape, order="F")
         self.squares: Floats = np.zeros(shape, order="F")
         self.open: Bools = np.ones(shape[:2], dtype=bool, order="F")
+        self._pool = np.zeros((2, runs))  # the sums over cells of squares and degrees of freedom
         self.prevalence = prevalence
         self.recruited = 0
         self.budget = budget
@@ -41,7 +42,10 @@ class TrialState:
     @property
     def pooled_variance(self) -> Floats:
         """Each run's variance within cells, (runs,); 1 until two outcomes in a cell differ."""
-        return pooled_variance(self.observed, self.squares)
+        squares, freedom = self._pool
+        if squares.all():
+            return squares / freedom
+        return np.where(squares > 0, squares / np.maximum(freedom, 1), 1.0)
 
     @property
     def variances(self) -> Floats:
@@ -58,22 +62,7 @@ class TrialState:
 
     def observe(self, subpopulation: Ints, arm: Ints, outcome: Floats) -> None:
         """Take in the outcomes of recruited patients, ordered as for :meth:`recruit`."""
-        _welford(self.observed, self.means, self.squares, subpopulation, arm, outcome)
-
-
-@compiled
-def pooled_variance(observed: Floats, squares: Floats) -> Floats:
-    """The sum of squares over the sum of degrees of freedom in each run, or 1 if that is 0."""
-    runs, subpopulations, arms = observed.shape
-    total, freedom = np.zeros(runs), np.zeros(runs)
-    for i in range(subpopulations):
-        for j in range(arms):
-            for run in range(runs):
-                total[run] += squares[run, i, j]
-                freedom[run] += max(observed[run, i, j] - 1.0, 0.0)
-    for run in range(runs):
-        total[run] = total[run] / freedom[run] if total[run] > 0 else 1.0
-    return total
+        _welford(self.observed, self.means, self.squares, self._pool, subpopulation, arm, outcome)
 
 
 @compiled
@@ -88,6 +77,7 @@ def _welford(
     observed: Floats,
     means: Floats,
     squares: Floats,
+    pool: Floats,
     subpopulation: Ints,
     arm: Ints,
     outcome: Floats,
@@ -101,3 +91,5 @@ def _welford(
             step = surprise / observed[cell]
             means[cell] += step
             squares[cell] += surprise * (surprise - step)
+            pool[0, run] += surprise * (surprise - step)
+            pool[1, run] += observed[cell] > 1

@@ -13,6 +13,8 @@ from fusionitr.datasets.recruitment import make_recruitment_problem
 
 pytestmark = pytest.mark.filterwarnings("error")
 
+METHODS = ("auto", "program")
+
 
 def plain_losses(criterion, counts, variances, means=None, margin=0.0):
     """Each criterion written out again, for counts of shape (..., subpopulations, arms)."""
@@ -99,9 +101,27 @@ def test_constrained_plans_match_another_solver(criterion, seed):
     np.testing.assert_allclose(plan.additional, plan.counts - recruited)
 
 
-def test_what_a_cap_frees_is_shared_optimally_among_the_others():
+def test_filling_agrees_with_the_program_under_bounds_and_caps():
+    rng = np.random.default_rng(3)
+    for case in range(30):
+        variances = 10 ** rng.uniform(-2, 2, (5, 3)) * (rng.random((5, 3)) > 0.15)
+        given = {"recruited": rng.integers(0, 30, (5, 3)) * (rng.random((5, 3)) > 0.3)}
+        if case % 2:
+            given["caps"] = [*rng.uniform(90, 200, 4), np.inf]
+        else:
+            given["costs"] = rng.uniform(0.5, 2, (5, 3))
+        fast, program = (oracle_allocation(variances, 700, method=m, **given) for m in METHODS)
+        np.testing.assert_allclose(fast.losses, program.losses, rtol=1e-4, atol=1e-4 * fast.loss)
+        assert (fast.loss, fast.budget) == pytest.approx((program.loss, 700), rel=1e-6)
+        given |= {"variance": fast.loss * 1.2, "integer": False}
+        fast, program = (required_budget(variances, method=m, **given) for m in METHODS)
+        assert fast.budget == pytest.approx(program.budget, rel=1e-6)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_what_a_cap_frees_is_shared_optimally_among_the_others(method):
     variances = np.array([[900, 400], [100, 900], [4, 16], [1, 9]])
-    plan = oracle_allocation(variances, 600, caps={0: 50, 1: 30, 2: 1000})
+    plan = oracle_allocation(variances, 600, caps={0: 50, 1: 30, 2: 1000}, method=method)
     np.testing.assert_allclose(plan.counts[:2], [[30, 20], [7.5, 22.5]], rtol=1e-3)
     np.testing.assert_allclose(plan.counts[2:], [[120, 240], [40, 120]], rtol=1e-3)
 

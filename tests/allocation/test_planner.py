@@ -70,7 +70,7 @@ def test_report_matches_a_hand_calculation(log):
     plan = next_recruits(log, 0, level=0.9, **LABELS)
     cells = {key: rows.to_numpy() for key, rows in log.groupby(list(log.columns[:2]))["outcome"]}
     moments = {
-        key: (y.mean(), y.std(ddof=1) * (1 + 2 / (len(y) - 1) ** 0.5) ** 0.5, len(y))
+        key: (y.mean(), y.std(ddof=1) * min(1 + 2 / (len(y) - 1) ** 0.5, 1.6) ** 0.5, len(y))
         for key, y in cells.items()
     }
     for row in plan.differences.itertuples():

@@ -32,7 +32,8 @@ def by_hand(policy, log):
         chosen = chosen / np.maximum(chosen.sum(axis=1, keepdims=True), 1)
         return chosen / chosen.sum()
     squares = var * (n - 1)
-    v = (squares + squares.sum() / (n - 1).sum() / 4) / (n - 1) * (1 + 3 / (n - 1))
+    v = (squares + squares.sum() / (n - 1).sum() * n.mean() ** 0.5 / 20) / (n - 1)
+    v *= 1 + 2 / (n - 1)
     means = cells.mean().unstack().to_numpy()
 
     def loss(i, counts):
