@@ -26,8 +26,11 @@ CELL = ["scenario", "n"]
 def sources(method: str) -> list[str]:
     """The code whose change makes a method's runs stale."""
     if method in FUSED:
-        return ["fusionitr"]
-    return ["fusionitr/datasets/scenarios.py", "fusionitr/evaluation/baselines"]
+        own = ["scaf", "solvers", "penalties", "tree", "losses.py", "quadratic.py", "rule.py"]
+    else:
+        own = ["evaluation/baselines"]
+    shared = ["datasets/scenarios.py", "inputs/folds.py", "propensity.py", "learners.py"]
+    return [f"fusionitr/{name}" for name in own + shared]
 
 
 def by_cell(runs: pd.DataFrame, column: str, statistic: str = "mean") -> pd.DataFrame:
@@ -93,9 +96,10 @@ def main() -> None:
     parser = options(__doc__)
     parser.add_argument("--runs", type=int, help="in each cell (default 200)")
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
+    parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
     args = parser.parse_args()
     study = Study.from_options("simulation", args)
-    seeds = range(FIRST_SEED, FIRST_SEED + (args.runs or (2 if args.quick else 200)))
+    seeds = range(args.first_seed, args.first_seed + (args.runs or (2 if args.quick else 200)))
     cells = [(s, n) for s in (1, 2, 3) for n in ((200,) if args.quick else (200, 400, 600))]
     rows = []
     for method in args.methods:

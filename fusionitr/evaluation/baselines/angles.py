@@ -46,14 +46,12 @@ class AngleBasedRule(LinearBaseline):
         gram, moment = grams.sum(axis=0), moments.sum(axis=0)
         largest = np.linalg.norm(moment - moment.mean(axis=0), axis=0).max()
         lams = 1.5 * largest * GRID
-        kept = 1 - np.bincount(folds, weight)
-        paths = [
-            effects_path((gram - held_gram) / share, (moment - held_moment) / share, lams)
-            for held_gram, held_moment, share in zip(grams, moments, kept, strict=True)
-        ]
+        kept = 1 - np.bincount(folds, weight)[:, None, None]
         best = lowest(
             np.sum(coef * ((grams @ coef[..., None])[..., 0] / 2 - moments))
-            for coef in map(np.array, zip(*paths, strict=True))
+            for coef in effects_path(
+                (gram - grams) / kept[..., None], (moment - moments) / kept, lams
+            )
         )
         self.lam_ = float(lams[best])
         *_, self.effects_ = effects_path(gram, moment, lams[: best + 1])
@@ -65,6 +63,7 @@ def effects_path(gram: Floats, moment: Floats, lams: Floats) -> Iterator[Floats]
         sum_a (C[a] @ gram[a] @ C[a] / 2 - moment[a] @ C[a]) + lambda * sum_{k > 0} |C[:, k]|
 
     by accelerated proximal gradient steps. The package's solvers do not take the constraint.
+    Problems that are stacked along a leading axis, such as folds, are solved together.
     """
     step = 1 / np.linalg.eigvalsh(gram).max()
     tolerance = _TOLERANCE * step * np.abs(moment).max()
@@ -73,9 +72,9 @@ def effects_path(gram: Floats, moment: Floats, lams: Floats) -> Iterator[Floats]
         point, age = coef, 0
         for _ in range(_MOST_STEPS):
             new = point - step * ((gram @ point[..., None])[..., 0] - moment)
-            new -= new.mean(axis=0)
-            norms = np.sqrt((new[:, 1:] ** 2).sum(axis=0))
-            new[:, 1:] *= np.maximum(norms - step * lam, 0) / np.where(norms > 0, norms, 1)
+            new -= new.mean(axis=-2, keepdims=True)
+            norms = np.sqrt((new[..., 1:] ** 2).sum(axis=-2, keepdims=True))
+            new[..., 1:] *= np.maximum(norms - step * lam, 0) / np.where(norms > 0, norms, 1)
             move, change, coef = new - point, new - coef, new
             if np.abs(move).max() <= tolerance:
                 break

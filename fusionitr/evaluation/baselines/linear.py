@@ -4,7 +4,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
-from sklearn.linear_model import Lasso
+from scipy import sparse
+from sklearn import config_context
+from sklearn.linear_model import lasso_path
 
 from fusionitr.arrays import Floats, Ints
 from fusionitr.evaluation.baselines.base import Baseline
@@ -60,12 +62,17 @@ def tuned_lasso(design: Any, y: Floats, weight: Floats, folds: Ints) -> tuple[Fl
         return np.append(mean, np.zeros(design.shape[1])), 0.0
 
     def path(rows: Any, lams: Floats) -> Iterator[Floats]:
-        model = Lasso(warm_start=True, tol=1e-3, max_iter=20_000)
-        part, weights = design[rows], None if np.ptp(weight) == 0 else weight[rows]
+        part, weights = sparse.csc_matrix(design[rows]), weight[rows] / weight[rows].mean()
+        centre, level = weights @ part / len(weights), np.average(y[rows], weights=weights)
+        # As in LassoCV, a sparse table is centred through X_offset and so stays sparse.
+        options = {"X_offset": centre, "X_scale": 1.0, "precompute": False, "check_input": False}
+        options |= {"tol": 1e-3, "max_iter": 20_000}
+        options["sample_weight"] = weights if np.ptp(weights) else None
+        coef, centred = np.zeros(part.shape[1]), y[rows] - level
         for lam in lams:
-            model.alpha = lam
-            model.fit(part, y[rows] - mean, weights)
-            yield np.append(mean + model.intercept_, model.coef_)
+            with config_context(skip_parameter_validation=True):
+                coef = lasso_path(part, centred, alphas=[lam], coef_init=coef, **options)[1][:, 0]
+            yield np.append(level - centre @ coef, coef)
 
     def error(fits: tuple[Floats, ...]) -> float:
         coef = np.column_stack(fits)
