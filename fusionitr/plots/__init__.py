@@ -1,5 +1,16 @@
 """Plots, drawn with matplotlib. Each takes ``ax=`` and returns its axes."""
 
+from fusionitr.plots.dendrogram import plot_dendrogram
+from fusionitr.plots.groups import plot_fusion_graph, plot_stability
+from fusionitr.plots.paths import plot_paths, plot_tuning
 from fusionitr.plots.recruitment import plot_allocation, plot_loss_curves
 
-__all__ = ["plot_allocation", "plot_loss_curves"]
+__all__ = [
+    "plot_allocation",
+    "plot_dendrogram",
+    "plot_fusion_graph",
+    "plot_loss_curves",
+    "plot_paths",
+    "plot_stability",
+    "plot_tuning",
+]

@@ -1,9 +1,13 @@
 """What all plots share: colours, axes, and labels that stay text."""
 
+import math
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from matplotlib.axes import Axes
+
+from fusionitr.errors import InputError
 
 COLOURS = (
     *("#0072b2", "#d55e00", "#009e73", "#a3529b", "#b8860b"),
@@ -12,6 +16,7 @@ COLOURS = (
 """Dark enough for text on white; the first three are told apart under colour blindness."""
 
 INK = "#222222"
+FAINT = "#5f5f5f"
 GREY = "#8a8a8a"
 CHOSEN = "#c1121f"
 
@@ -19,6 +24,35 @@ CHOSEN = "#c1121f"
 def colour(index: int) -> str:
     """The colour of the group or series with this number."""
     return COLOURS[index % len(COLOURS)]
+
+
+def group_colours(groups: Sequence[Sequence[Any]]) -> dict[Any, str]:
+    """Each arm's colour. When there are more groups than colours, lone arms go without."""
+    coloured = [group for group in groups if len(group) > 1 or len(groups) <= len(COLOURS)]
+    colours = {arm: INK for group in groups for arm in group}
+    return colours | {arm: colour(k) for k, group in enumerate(coloured) for arm in group}
+
+
+def row_inches(count: int) -> float:
+    """The height of one row in a plot that names this many arms, one below the other."""
+    return 0.3 if count <= 10 else 0.23 if count <= 40 else 0.14
+
+
+def lambda_axis(ax: Axes, lams: Sequence[float]) -> None:
+    """Make the x axis show these lambdas: on a log scale, with room for 0, if they range widely."""
+    positive = [lam for lam in lams if lam > 0] or [1.0]
+    low, high = min(positive), max(positive)
+    if high < 20 * low:
+        ax.set_xlim(0, high * 1.05)
+    else:
+        beyond = (high / low) ** 0.04
+        if min(lams) > 0:
+            ax.set_xscale("log")
+            ax.set_xlim(low / beyond, high * beyond)
+        else:
+            ax.set_xscale("symlog", linthresh=10 ** math.floor(math.log10(low)), linscale=0.5)
+            ax.set_xlim(0, high * beyond)
+    ax.set_xlabel("Penalty \u03bb")
 
 
 def plain(label: Any, most: int = 48) -> str:
@@ -45,3 +79,29 @@ def axes(ax: Axes | None = None, size: tuple[float, float] = (6.4, 4.0)) -> Axes
     ax.spines[["left", "bottom"]].set_color(GREY)
     ax.tick_params(color=GREY, labelcolor=INK)
     return ax
+
+
+def name_rows(ax: Axes, labels: Sequence[Any], colours: Sequence[str]) -> float:
+    """Write arms' names down the y axis, as large as they fit, and return that size."""
+    points = min(10.0, 72 * ax.bbox.height / ax.figure.dpi / len(labels))
+    ax.set_yticks(range(len(labels)), [plain(label) for label in labels], size=points)
+    ax.set_ylim(len(labels) - 0.5, -0.5)
+    ax.tick_params(axis="y", length=0)
+    ax.spines["left"].set_visible(False)
+    for text, shade in zip(ax.get_yticklabels(), colours, strict=True):
+        text.set_color(shade)
+    return points
+
+
+def groups_at(count: int, lam: float) -> str:
+    """The caption of a cut."""
+    return f"{count} {'group' if count == 1 else 'groups'} at \u03bb = {lam:.3g}"
+
+
+def fitted(source: Any, attribute: str, sign: str) -> Any:
+    """A fitted model's attribute, or the source itself if it has the attribute ``sign``."""
+    found = getattr(source, attribute, source)
+    if not hasattr(found, sign):
+        kind = type(source).__name__
+        raise InputError(f"This plot needs a fitted SCAF or its {attribute}, and got this {kind}.")
+    return found
