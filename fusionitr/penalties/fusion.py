@@ -6,6 +6,7 @@ import numpy as np
 from fusionitr.arrays import Bools, Floats
 from fusionitr.compiling import compiled
 from fusionitr.penalties.base import Kernel
+from fusionitr.penalties.fusion_newton import fusion_newton
 from fusionitr.penalties.total_variation import total_variation_prox
 from fusionitr.penalties.weights import PairWeighted
 
@@ -45,7 +46,7 @@ class PairwiseFusion(PairWeighted):
     def kernel(self, shape: tuple[int, ...]) -> Kernel:
         arms, columns = shape
         flows = np.zeros((columns, arms, arms))
-        return Kernel(total_variation_prox, self.pair_weights(arms), flows)
+        return Kernel(total_variation_prox, self.pair_weights(arms), flows, polish=fusion_newton)
 
 
 @compiled

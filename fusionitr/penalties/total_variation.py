@@ -39,7 +39,7 @@ def total_variation_prox(
         for a in range(arms):
             mass[a], guess[a] = metric[a, k], out[a, k]
             total += abs(mass[a] * point[a, k])
-        _sort(guess, order)
+        sort_positions(guess, order)
         while True:
             for a in range(arms):
                 water[a] = mass[a] * point[a, k]
@@ -58,7 +58,7 @@ def total_variation_prox(
 
 
 @compiled
-def _sort(values: Floats, order: Ints) -> None:
+def sort_positions(values: Floats, order: Ints) -> None:
     """Sort positions by value: counting ranks beats branching at these sizes."""
     for a in range(len(values)):
         rank = 0

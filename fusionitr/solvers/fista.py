@@ -61,8 +61,8 @@ def fista(
             spent += 1
             if spent >= due:
                 due = polish(quadratic, lam, parameters, coef, spent)
-                if due == 0:
-                    t, spent = 1.0, 0
+                if due == 0:  # wait ever longer, so that polishing cannot keep FISTA from its goal
+                    t, spent, due = 1.0, 0, n_iter[i] // 20
             if steering.restart and _points_uphill(previous, ahead, coef, steering.metric):
                 t = 1.0
             t_next = (1 + np.sqrt(1 + 4 * t**2)) / 2 if steering.accelerate else 1.0
