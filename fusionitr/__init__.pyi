@@ -1,3 +1,4 @@
+from .checking import check_solver as check_solver
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import FusionitrError as FusionitrError
 from .errors import InputError as InputError
