@@ -9,6 +9,7 @@ from .files import load_rule as load_rule
 from .files import read_table as read_table
 from .files import save_rule as save_rule
 from .losses import LeastSquares as LeastSquares
+from .report import make_report as make_report
 from .scaf import SCAF as SCAF
 from .scaf import group_stability as group_stability
 from .solvers import certify as certify

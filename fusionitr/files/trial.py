@@ -123,7 +123,8 @@ def complete_rows(
         name: ~np.isfinite(column.to_numpy()) if column.dtype == float else column.isna().to_numpy()
         for name, column in columns.items()
     }
-    complete = ~reduce(np.logical_or, gaps.values(), np.zeros(np.shape(rows), dtype=bool))
+    none: Bools = np.zeros(1 if rows is None else len(rows), dtype=bool)
+    complete = ~reduce(np.logical_or, gaps.values(), none)
     if not (drop_missing and complete.any()):
         try:
             refuse_gaps({name: int(gap.sum()) for name, gap in gaps.items()})
