@@ -20,15 +20,50 @@ from matplotlib import pyplot
 from fusionitr import ConvergenceWarning, solve
 from fusionitr.checking import StandardProblem, standard_problem
 from fusionitr.checking.solvers import judge
-from fusionitr.penalties import MCP, SCAD, Concave, GroupLasso, Log, PairwiseFusion
+from fusionitr.penalties import (
+    MCP,
+    SCAD,
+    Concave,
+    GraphFusion,
+    GroupLasso,
+    L2Fusion,
+    LinfFusion,
+    Log,
+    PairwiseFusion,
+    Penalty,
+    RidgeFusion,
+    SparseGroupLasso,
+    class_graph,
+    combination_graph,
+    dose_ladder,
+    neighbour_graph,
+)
 from fusionitr.plots import style
 from fusionitr.solvers.verification import OBJECTIVE_GAP
 from validation.harness import Study, options
+
+
+def known_graph(arms: list[str], rng: np.random.Generator) -> Penalty:
+    """Fusion along one of the four kinds of graph, on made-up knowledge of the arms."""
+    graphs = [
+        class_graph(dict(zip(arms, rng.integers(3, size=len(arms)), strict=True))),
+        dose_ladder(*np.array_split(rng.permutation(arms), rng.integers(1, 3))),
+        combination_graph({arm: rng.integers(6, size=2) for arm in arms}),
+        neighbour_graph(pd.DataFrame(rng.normal(size=(len(arms), 2)), arms), min(2, len(arms) - 1)),
+    ]
+    return GraphFusion(graphs[rng.integers(len(graphs))])
+
 
 PENALTIES: dict[str, Any] = {
     "fusion": PairwiseFusion(),
     "group lasso": GroupLasso(),
     "group lasso, l-inf": GroupLasso("inf"),
+    "l2 fusion": L2Fusion(),
+    "l-inf fusion": LinfFusion(),
+    "graph fusion": known_graph,
+    "ridge fusion": RidgeFusion(),
+    "sparse group lasso": SparseGroupLasso(),
+    "fusion + group lasso": PairwiseFusion() + 2 * GroupLasso(),
     **{
         f"{form.__name__} {name}": form(base)
         for name, base in (("fusion", PairwiseFusion()), ("group lasso", GroupLasso()))

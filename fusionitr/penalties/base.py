@@ -1,6 +1,7 @@
 """What a penalty is."""
 
 from collections.abc import Callable, Sequence
+from numbers import Real
 from typing import Any, NamedTuple
 
 import cvxpy as cp
@@ -33,11 +34,20 @@ class Kernel(NamedTuple):
     polish: Callable[[Quadratic, float, Floats, Floats, int], int] | None = None
 
 
+def apply_kernel(kernel: Kernel, coef: Floats, steps: Floats) -> Floats:
+    """Call a kernel once, as :meth:`Penalty.prox_diagonal`."""
+    out = np.zeros(coef.shape)
+    point, metric = np.array(coef, dtype=float, order="C"), np.ascontiguousarray(1 / steps)
+    kernel.prox(point, metric, 1.0, kernel.parameters, kernel.memory, out)
+    return out
+
+
 class Penalty:
     """A convex function ``P`` of the (M, d) matrix that has one row of coefficients for each arm.
 
     Only :meth:`expression` is required. Add :meth:`prox` to run FISTA, :meth:`bind` to match
-    labels, and :meth:`sizes` with :meth:`reweighted` to take adaptive weights.
+    labels, and :meth:`sizes` with :meth:`reweighted` to take adaptive weights. Penalties add and
+    scale: ``a + 0.5 * b``.
 
     Examples
     --------
@@ -75,10 +85,7 @@ class Penalty:
         kernel = self.kernel(coef.shape)
         if kernel is None:
             raise InputError(f"{type(self).__name__} has no prox.")
-        out = np.zeros(coef.shape)
-        point, metric = np.array(coef, dtype=float, order="C"), np.ascontiguousarray(1 / steps)
-        kernel.prox(point, metric, 1.0, kernel.parameters, kernel.memory, out)
-        return out
+        return apply_kernel(kernel, coef, steps)
 
     def kernel(self, shape: tuple[int, ...]) -> Kernel | None:
         """A compiled prox for coefficients of this shape, with fresh memory."""
@@ -155,6 +162,23 @@ class Penalty:
 
     def _age(self, method: str) -> int:
         return next(i for i, parent in enumerate(type(self).__mro__) if method in vars(parent))
+
+    def __add__(self, other: Any) -> "Penalty":
+        from fusionitr.penalties.algebra import Sum
+
+        if isinstance(other, Penalty):
+            return Sum(self, other)
+        return self if isinstance(other, int) and other == 0 else NotImplemented  # 0 starts sum()
+
+    def __mul__(self, factor: Any) -> "Penalty":
+        from fusionitr.penalties.algebra import scale
+
+        return scale(self, factor) if isinstance(factor, Real) else NotImplemented
+
+    def __truediv__(self, divisor: Any) -> "Penalty":
+        return self * (1 / divisor) if isinstance(divisor, Real) else NotImplemented
+
+    __radd__, __rmul__ = __add__, __mul__
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"

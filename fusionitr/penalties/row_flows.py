@@ -1,0 +1,146 @@
+"""The prox of l2 and l-infinity fusion, by coordinate ascent on the dual.
+
+Each pair of arms carries a vector of flow, whose dual norm is at most ``lam * weight``, and an
+arm's row is its ``point`` less its net outflow over its ``metric``. With the other flows held, one
+pair's best flow comes from the group lasso's prox of the pair's difference. Sweeps over the pairs
+go forth and back, with restarted momentum. Arms whose difference has been shrunk to nothing are
+then given their weighted mean, so that fused rows hold identical numbers.
+"""
+
+import numpy as np
+
+from fusionitr.arrays import Floats
+from fusionitr.compiling import compiled
+from fusionitr.penalties.group_lasso import _clipping_level, _shrunken_norm
+
+MAX_SWEEPS = 5_000
+ROUNDING = 1e-15
+
+
+@compiled
+def row_fusion_prox(
+    point: Floats, metric: Floats, lam: float, parameters: Floats, memory: Floats, out: Floats
+) -> None:
+    """The kernel of :class:`RowFusion`.
+
+    ``parameters[0]`` says whether the norm is l2, and what share of the distance from the incoming
+    ``out`` may be left as error. Its other rows are ``(arm, arm, weight)``.
+    """
+    is_l2, share, edges = parameters[0, 0] == 1, parameters[0, 1], parameters[1:]
+    flow, previous, ahead = memory[0], memory[1], np.empty(memory[0].shape)
+    rows, steps, apart = np.empty(point.shape), np.empty(point.shape), np.empty(len(edges))
+    size = 0.0
+    for i in range(point.size):
+        steps.flat[i] = 1 / metric.flat[i]
+        size += metric.flat[i] * point.flat[i] ** 2
+
+    t, allowed = 0.0, 0.0
+    for _ in range(MAX_SWEEPS):
+        momentum = max(t - 1, 0.0) / (t + 2)
+        for i in range(flow.size):
+            ahead.flat[i] = flow.flat[i] + momentum * (flow.flat[i] - previous.flat[i])
+            previous.flat[i], flow.flat[i] = flow.flat[i], ahead.flat[i]
+        _drain(point, steps, edges, flow, rows)
+        _sweep(range(len(edges) - 1, 0, -1), is_l2, lam, edges, steps, flow, rows, apart)
+        error, cost = _sweep(range(0, len(edges), 1), is_l2, lam, edges, steps, flow, rows, apart)
+
+        moved = 0.0
+        for i in range(point.size):
+            moved += metric.flat[i] * (rows.flat[i] - out.flat[i]) ** 2
+        allowed = max(share**2 * moved, ROUNDING**2 * len(edges) * size)
+        if not error > allowed and not cost > 100 * np.sqrt(allowed * size):
+            break
+        t = 1.0 if _points_downhill(previous, ahead, flow, edges, steps) else t + 1
+    _fuse(rows, metric, edges, apart, allowed, out)
+
+
+@compiled
+def _drain(point: Floats, steps: Floats, edges: Floats, flow: Floats, rows: Floats) -> None:
+    """Write the rows that these flows leave."""
+    for i in range(point.size):
+        rows.flat[i] = point.flat[i]
+    for e in range(len(edges)):
+        a, b = int(edges[e, 0]), int(edges[e, 1])
+        for k in range(point.shape[1]):
+            rows[a, k] -= steps[a, k] * flow[e, k]
+            rows[b, k] += steps[b, k] * flow[e, k]
+
+
+@compiled
+def _sweep(
+    order: range,
+    is_l2: bool,
+    lam: float,
+    edges: Floats,
+    steps: Floats,
+    flow: Floats,
+    rows: Floats,
+    apart: Floats,
+) -> tuple[float, float]:
+    """Give each pair in turn its best flow, and note in ``apart`` how far apart that leaves it.
+
+    Returns how much the differences changed: squared in the metric, and as the penalty counts it.
+    """
+    columns = rows.shape[1]
+    free, mass = np.empty(columns), np.empty(columns)
+    error = cost = 0.0
+    for e in order:
+        a, b, capacity = int(edges[e, 0]), int(edges[e, 1]), lam * edges[e, 2]
+        for k in range(columns):
+            mass[k] = 1 / (steps[a, k] + steps[b, k])
+            free[k] = rows[a, k] - rows[b, k] + flow[e, k] * (steps[a, k] + steps[b, k])
+        if is_l2 and capacity > 0:
+            norm = _shrunken_norm(free, mass, columns, capacity)
+        else:
+            norm = _clipping_level(free, mass, columns, capacity)
+        apart[e] = largest = 0.0
+        for k in range(columns):
+            if is_l2 and capacity > 0:
+                shrunk = free[k] * mass[k] * norm / (mass[k] * norm + capacity)
+            else:
+                shrunk = min(max(free[k], -norm), norm)
+            change = rows[a, k] - rows[b, k] - shrunk
+            flow[e, k] = mass[k] * (free[k] - shrunk)
+            rows[a, k] -= steps[a, k] * mass[k] * change
+            rows[b, k] += steps[b, k] * mass[k] * change
+            error += mass[k] * change**2
+            apart[e] += mass[k] * shrunk**2
+            largest = max(largest, abs(change) - ROUNDING * abs(free[k]))
+        cost += capacity * largest if norm > 0 else 0.0
+    return error, cost
+
+
+@compiled
+def _points_downhill(
+    previous: Floats, ahead: Floats, flow: Floats, edges: Floats, steps: Floats
+) -> bool:
+    """FISTA's restart test, for the flows."""
+    slope = 0.0
+    for e in range(len(edges)):
+        a, b = int(edges[e, 0]), int(edges[e, 1])
+        for k in range(flow.shape[1]):
+            pull, move = flow[e, k] - ahead[e, k], flow[e, k] - previous[e, k]
+            slope += (steps[a, k] + steps[b, k]) * pull * move
+    return slope < 0
+
+
+@compiled
+def _fuse(
+    rows: Floats, metric: Floats, edges: Floats, apart: Floats, allowed: float, out: Floats
+) -> None:
+    """Join the pairs that are no farther apart than the error, and write each group's mean."""
+    arms, columns = rows.shape
+    group = np.arange(arms)
+    for e in range(len(edges)):
+        kept, lost = group[int(edges[e, 0])], group[int(edges[e, 1])]
+        if apart[e] <= allowed and kept != lost:
+            for a in range(arms):
+                group[a] = kept if group[a] == lost else group[a]
+    water, mass = np.zeros(rows.shape), np.zeros(rows.shape)
+    for a in range(arms):
+        for k in range(columns):
+            water[group[a], k] += metric[a, k] * (rows[a, k] - rows[group[a], k])
+            mass[group[a], k] += metric[a, k]
+    for a in range(arms):
+        for k in range(columns):
+            out[a, k] = rows[group[a], k] + water[group[a], k] / mass[group[a], k]
