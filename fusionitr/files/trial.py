@@ -22,6 +22,7 @@ _IDENTIFIER = re.compile(
     r"(?i:(^|[\W_])(id|uuid|mrn|(pat|patient|subj|subject|usubj|record)id|p?idnum)$)|[a-z]I[dD]$"
     r"|^(\(column 1\)|Unnamed: 0)$"  # the row names of R and pandas
 )
+_FIXED = "the treatment fixes its value"
 _LEAK_COLUMNS = 500  # with more covariates than this, each is compared with the outcome alone
 
 
@@ -144,34 +145,43 @@ def _covariates(
         if name in categorical:
             kept[name] = file.labels(name).astype("category")
             continue
-        if _IDENTIFIER.search(name):
-            why: str | None = "its name suggests an identifier (--subject, if rows share one)"
-        else:
-            why = _no_covariate(column := file.column(name), arm)
-            if why is None:
-                kept[name] = column
-                continue
-        if chosen:
+        column, why = _judged(file, name, arm)
+        if why and chosen:
             warnings.warn(f"{name!r} is used as a covariate, though {why}.", stacklevel=2)
-            kept[name] = file.column(name)
+        if why and not chosen:
+            left_out[name] = why
         else:
-            left_out[name] = str(why)
+            kept[name] = file.column(name) if column is None else column
     return kept, left_out
 
 
-def _no_covariate(column: pd.Series, arm: Ints) -> str | None:
-    """Why this column is not a patient's characteristic, if it is not."""
-    known = column.notna().to_numpy() & (arm >= 0)
-    values, arm = column.to_numpy()[known], arm[known]
-    if not len(values):
-        return "it is empty"
+def _judged(file: TableFile, name: str, arm: Ints) -> tuple[pd.Series | None, str]:
+    """The column, if it had to be read, and why it is no characteristic of a patient, if so."""
+    if _IDENTIFIER.search(name):
+        return None, "its name suggests an identifier, to give as --subject if rows share one"
+    if name.lower().startswith("propensit"):
+        return None, "its name suggests the chance of treatment, to give as --propensity"
+    try:
+        column = file.column(name)
+    except InputError:  # such as doses of 1, 2 and 'control'
+        if _is_fixed_by(arm, file.text(name)):
+            return None, _FIXED
+        raise
+    if not len(values := column.dropna().to_numpy()):
+        return column, "it is empty"
     if _is_identifier(values):
-        return "its values seldom or never repeat, like an identifier's"
+        return column, "its values seldom or never repeat, like an identifier's"
+    return column, _FIXED * _is_fixed_by(arm, column)
+
+
+def _is_fixed_by(arm: Ints, column: pd.Series) -> bool:
+    known = column.notna().to_numpy() & (arm >= 0)
+    if known.mean() <= 0.5:
+        return False
+    values, arm = column.to_numpy()[known], arm[known]
     of_arm = np.empty(arm.max() + 1, dtype=values.dtype)
     of_arm[arm] = values
-    if known.mean() > 0.5 and (of_arm[arm] == values).all() and (values != values[0]).any():
-        return "the treatment fixes its value"
-    return None
+    return bool((of_arm[arm] == values).all() and (values != values[0]).any())
 
 
 def _is_identifier(values: np.ndarray) -> bool:
@@ -186,7 +196,10 @@ def _is_identifier(values: np.ndarray) -> bool:
 
 
 def _refuse_leak(X: pd.DataFrame, y: pd.Series) -> None:
-    """Raise if the outcome is a linear function of other columns, as a change score is."""
+    """Raise if other columns give the outcome away.
+
+    A change score is a linear function of them, and an amount is 0 exactly when a flag is.
+    """
     numbers = X.select_dtypes("number").iloc[:: 1 + len(X) // 4000]
     table = np.column_stack([numbers, y[numbers.index]])
     varies = np.ptp(table, axis=0) > 0
@@ -199,9 +212,12 @@ def _refuse_leak(X: pd.DataFrame, y: pd.Series) -> None:
     if not slopes.any() and Z.shape[1] <= min(_LEAK_COLUMNS, len(Z) / 2):
         slopes = np.linalg.lstsq(Z, outcome, rcond=1e-9)[0]
         slopes *= np.linalg.norm(outcome - Z @ slopes) < 1e-4
-    if culprits := numbers.columns[varies[:-1]][np.abs(slopes) > 1e-3].tolist():
+    raised = table > table.min(axis=0)
+    telling = min(raised[:, -1].sum(), (~raised[:, -1]).sum()) >= 20
+    flags = telling & (raised[:, :-1] == raised[:, -1:]).all(axis=0)
+    if culprits := numbers.columns[varies[:-1]][flags | (np.abs(slopes) > 1e-3)].tolist():
         raise InputError(
-            f"The outcome {y.name!r} can be calculated from {listed(culprits)}, so some columns "
+            f"The outcome {y.name!r} is given away by {listed(culprits)}, so some columns "
             "were measured after treatment. Name those known before treatment with --covariates, "
             "or the others with --exclude."
         )

@@ -94,7 +94,7 @@ def plot_stability(stability: pd.DataFrame, model: Any = None, ax: Axes | None =
             word = f"{share:.0%}" if share >= 0 else "?"
             ax.text(j, i, word, ha="center", va="center", color=ink, size=9)
     bar = ax.inset_axes((1.04, 0.0, min(0.16 / side * 1.4, 0.05), min(4 / side, 1.0)))
-    ax.figure.colorbar(image, cax=bar, label="Share of resamples together")
+    ax.figure.colorbar(image, cax=bar, label="Resamples together", format="{x:.0%}")
     return ax
 
 

@@ -42,7 +42,7 @@ def lambda_axis(ax: Axes, lams: Sequence[float]) -> None:
     """Make the x axis show these lambdas: on a log scale, with room for 0, if they range widely."""
     positive = [lam for lam in lams if lam > 0] or [1.0]
     low, high = min(positive), max(positive)
-    if high < 20 * low:
+    if high < 50 * low:
         ax.set_xlim(0, high * 1.05)
     else:
         beyond = (high / low) ** 0.04

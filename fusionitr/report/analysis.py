@@ -20,7 +20,8 @@ from fusionitr.files.trial import TrialFile
 from fusionitr.inputs.trial import as_trial
 from fusionitr.report import tables, text
 from fusionitr.scaf import SCAF, group_stability
-from fusionitr.solvers import Verification, verify
+from fusionitr.solvers import Solution, Verification
+from fusionitr.solvers.verification import CONIC, compare
 
 MOST_CONIC_TERMS = 60_000
 """With more pairs of arms times columns than this, a conic solver would take many minutes."""
@@ -178,14 +179,8 @@ def make_report(
             )
     except InputError as error:
         notes.append(f"The groups could not be resampled. {error}")
-    with bar(total=1, bar_format="Checking the optimum with Clarabel"):
-        solution = fitted.solution_
-        arms, columns = solution.coef.shape
-        small = arms * (arms - 1) // 2 * columns <= MOST_CONIC_TERMS
-        solvers = ("scs" if solution.solver == "clarabel" else "clarabel",) * small
-        check = verify(solution.loss, solution.penalty, solution.lam, solution, solvers)
-    if not small:
-        notes.append("The problem is too large for a conic solver, so none was run.")
+    with bar(total=1, bar_format="Checking the optimum"):
+        check = _checked(fitted.solution_, notes)
 
     trial = as_trial(**data)
     given = fitted.predict(X)[trial.rows]
@@ -194,3 +189,16 @@ def make_report(
     settings = {"model": " ".join(repr(model).split()), "folds": folds, "resamples": n_resamples}
     profiles = tables.profiles(fitted, trial, given)
     return Report(fitted, evaluation, stability, check, by_arm, by_group, profiles, notes, settings)
+
+
+def _checked(solution: Solution, notes: list[str]) -> Verification:
+    """Compare with the conic solvers in turn, until one gives an accurate reference."""
+    arms, columns = solution.coef.shape
+    check = Verification(solution, (), {})
+    if arms * (arms - 1) // 2 * columns > MOST_CONIC_TERMS:
+        notes.append("The problem is too large for a conic solver, so none was run.")
+        return check
+    for solver in CONIC:
+        if not check.accurate:
+            check = compare(solution, (solver,), {})
+    return check

@@ -40,12 +40,15 @@ def finding(report: "Report") -> str:
     """What the fit found."""
     model = report.model
     arms, groups = len(model.treatments_), len(model.groups_)
+    given = report.arms.loc[report.arms["recommended_share"] > 0, "arm"].tolist()
     if groups == 1:
-        return f"No difference was found among the {arms:,} arms: they form one group."
+        return (
+            f"No difference was found among the {arms:,} arms: they form one group. The rule gives "
+            f"everyone {given[0]}, only because no arm has more rows."
+        )
     found = f"fall into {groups:,} groups" if groups < arms else "all stay apart"
-    used = report.groups[report.groups["recommended_share"] > 0]
-    if len(used) == 1:
-        rule = f"The rule gives {several(used['given'].iloc[0])} to every one of these rows."
+    if len(given) == 1:
+        rule = f"The rule gives {given[0]} to every one of these rows."
     else:
         rule = f"Which is best depends on {several(model.modifiers_, 6)}."
     return f"The {arms:,} arms {found}. {rule}"
@@ -71,6 +74,8 @@ def verdict(report: "Report") -> str:
     gain = report.evaluation.gain
     if gain.reason:
         return f"The rule cannot be compared with the best single arm: {gain.reason}."
+    if gain.lower == gain.upper == 0:
+        return "On held-out rows the rule is the same as giving everyone the best single arm."
     if gain.lower > 0 or gain.upper < 0:
         side = "better" if gain.lower > 0 else "worse"
         return f"On held-out rows the rule does {side} than giving everyone the best single arm."
