@@ -59,15 +59,20 @@ class Optimistic:
 class WorstError(Optimistic):
     """Recruit in the subpopulation whose chance of choosing a wrong arm looks largest.
 
-    The chance is the ``"worst-error"`` bound at the sample means and optimistic variances; a gap
-    counts as at least ``margin``. The favoured arm is the one that lowers it fastest.
+    The chance is the ``"worst-error"`` bound at the sample means and optimistic variances. A lead
+    that is wide by luck would end recruitment where it is most needed, so each gap is cut by
+    ``caution`` standard errors, but not below ``margin``. The favoured arm is the one that lowers
+    the bound fastest.
     """
 
     margin: float
+    caution: float = 2.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
         positive(self.margin, "margin")
+        if not 0 <= self.caution < np.inf:
+            raise InputError("caution must be at least 0.")
 
     def __call__(self, state: TrialState) -> Floats:
         from scipy.special import log_ndtr
@@ -79,10 +84,11 @@ class WorstError(Optimistic):
     def _scores(self, state: TrialState) -> tuple[Floats, Floats, Floats]:
         """The z-scores; the fall in the bound per patient, over a factor; that factor's log."""
         gains = self._needs(state)[1]
-        spread, gaps = gains * (state.counts + 1), gaps_to_best(state.means, self.margin)
+        spread, gaps = gains * (state.counts + 1), gaps_to_best(state.means, 0.0)
         best = np.isinf(gaps)
         pair = spread + (spread * best).sum(axis=2, keepdims=True)
-        z = gaps / np.sqrt(pair)
+        error = np.sqrt(pair)
+        z = np.maximum(gaps / error - self.caution, self.margin / error)
         nearest = z.min(axis=2, keepdims=True)
         by_pair = np.exp((nearest**2 - z**2) / 2) * np.where(best, 0.0, z) / pair
         slopes = gains * (by_pair + best * by_pair.sum(axis=2, keepdims=True))
@@ -92,6 +98,8 @@ class WorstError(Optimistic):
 @dataclass(frozen=True, kw_only=True)
 class MostFound(WorstError):
     """Recruit where one more patient most lowers the sum of the bounds of :class:`WorstError`."""
+
+    caution: float = 0.0
 
     def __call__(self, state: TrialState) -> Floats:
         _, slopes, log_factor = self._scores(state)

@@ -40,7 +40,8 @@ def by_hand(policy, log):
         if policy == "optimistic":
             return (v[i] / counts).sum()
         b = means[i].argmax()
-        gaps = np.maximum(means[i, b] - means[i], 0.5)
+        cut = 2 * np.sqrt(v[i] / n[i] + v[i, b] / n[i, b]) * (policy == "worst-error")
+        gaps = np.maximum(means[i, b] - means[i] - cut, 0.5)
         return np.delete(norm.sf(gaps / np.sqrt(v[i] / counts + v[i, b] / counts[b])), b).sum()
 
     step = 1 if policy == "optimistic" else 1e-5
