@@ -4,7 +4,6 @@ Regret is the best possible value less the rule's, from the true means of new pa
 is least squares that is told the groups and the modifiers.
 """
 
-import numpy as np
 import pandas as pd
 from matplotlib import pyplot as plt
 from matplotlib.figure import Figure
@@ -20,6 +19,7 @@ FIRST_SEED = 10_000  # nothing was tuned on these
 BASELINES = ["lasso", "angle-based", "random forest"]
 FUSED = ["default", "published", "published, no group lasso"]
 METHODS = [*FUSED, *BASELINES, "oracle"]
+SLOW = [*FUSED[1:], "random forest"]
 CELL = ["scenario", "n"]
 
 
@@ -92,20 +92,7 @@ def recovery_figure(recovery: pd.DataFrame) -> Figure:
     return figure
 
 
-def main() -> None:
-    parser = options(__doc__)
-    parser.add_argument("--runs", type=int, help="in each cell (default 200)")
-    parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
-    parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
-    args = parser.parse_args()
-    study = Study.from_options("simulation", args)
-    seeds = range(args.first_seed, args.first_seed + (args.runs or (2 if args.quick else 200)))
-    cells = [(s, n) for s in (1, 2, 3) for n in ((200,) if args.quick else (200, 400, 600))]
-    rows = []
-    for method in args.methods:
-        tasks = [(method, *cell, seed) for seed in seeds for cell in cells]
-        rows += study.run(run, tasks, sources(method), label=method)
-    runs = pd.DataFrame(rows)
+def report(study: Study, runs: pd.DataFrame) -> None:
     best = {s: scenario(s).score(scenario(s).best, 2_000_000).value for s in (1, 2, 3)}
     runs["value"] = runs["scenario"].map(best) - runs["regret"]
     runs.to_csv(study.folder / "runs.csv", index=False)
@@ -114,11 +101,29 @@ def main() -> None:
         study.table(column, by_cell(runs, column))
         study.figure(column, boxes(runs, column, best))
     study.table("regret-standard-error", by_cell(runs, "regret", "sem"))
-    if np.isin(FUSED, args.methods).any():
+    if runs["method"].isin(FUSED).any():
         study.table("recovery", recovery := by_cell(runs, "recovery"))
         study.figure("recovery", recovery_figure(recovery))
-    if {"default", "oracle", "lasso"} <= set(args.methods):
+    if {"default", "oracle", "lasso"} <= set(runs["method"]):
         study.table("regret-ratios", ratios(runs))
+
+
+def main() -> None:
+    parser = options(__doc__)
+    parser.add_argument("--runs", type=int, help="in each cell (default 200)")
+    parser.add_argument("--slow-runs", type=int, help="fewer for the forest and the published fits")
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
+    parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
+    args = parser.parse_args()
+    study = Study.from_options("simulation", args)
+    seeds = range(args.first_seed, args.first_seed + (args.runs or (2 if args.quick else 200)))
+    cells = [(s, n) for s in (1, 2, 3) for n in ((200,) if args.quick else (200, 400, 600))]
+    rows = []
+    for method in args.methods:
+        own = seeds[: args.slow_runs] if method in SLOW else seeds
+        tasks = [(method, *cell, seed) for seed in own for cell in cells]
+        rows += study.run(run, tasks, sources(method), label=method)
+    report(study, pd.DataFrame(rows))
 
 
 if __name__ == "__main__":
