@@ -18,6 +18,7 @@ from fusionitr.quadratic import Quadratic, evaluate
 
 NEGLIGIBLE = 1e-12
 """A sum of squares below this share of its peers is rounding error."""
+LARGEST = 1e100
 
 
 def arm_moments(table: Floats, arm: Ints, n_arms: int, weight: Floats | None = None) -> Floats:
@@ -97,9 +98,12 @@ class LeastSquares:
         if sample_weight is not None:
             weight = as_frequencies(as_column(sample_weight, "sample_weight", n), n)
             table, treatment, weight = (part[weight > 0] for part in (table, treatment, weight))
-        if not np.isfinite(table).all():
+        if not np.vdot(table, table) < LARGEST**2:
             names = [*(f"X[{c}]" for c in self.columns), *(f"shared[{c}]" for c in shared_columns)]
             refuse_gaps(dict(zip([*names, "y"], (~np.isfinite(table)).sum(axis=0), strict=True)))
+            raise InputError(
+                f"The data reach {abs(table).max():.1e}, too large to square. Rescale."
+            )
         self.treatments, arm = encode_treatment(treatment)
 
         self._centre(table, d, weight)
@@ -231,6 +235,11 @@ class LeastSquares:
         """The loss, summed row by row."""
         return float(self.rows.weight @ (self.rows.y - self.fitted(coef, shared_coef)) ** 2) / 2
 
+    def quick_value(self, coef: Floats) -> float:
+        """The loss from the Gram matrices, with the shared coefficients at their best."""
+        moved = np.ascontiguousarray(coef - self.origin)
+        return evaluate(self.quadratic, moved, np.empty(self.shape))
+
     def gradient(self, coef: Floats) -> Floats:
         """The gradient in ``coef``, with the shared coefficients at their best."""
         gradient = np.empty(self.shape)
@@ -247,10 +256,18 @@ class LeastSquares:
 
     @cached_property
     def metric(self) -> Floats:
-        """(M, d) inverse step sizes: each arm's curvatures, scaled to lie above its Gram matrix."""
-        size = np.sqrt(self.curvature)
-        correlation = self.quadratic.gram / (size[:, :, None] * size[:, None, :])
-        return self.curvature * np.maximum(np.linalg.eigvalsh(correlation)[:, -1:], 1.0)
+        """(M, d) inverse step sizes: each arm's curvatures, scaled to lie above its Gram matrix.
+
+        The scale bounds the largest eigenvalue of the arm's correlation matrix ``I + C`` by
+        ``1 + trace(C**16) ** (1 / 16)``, which is close and far cheaper than the eigenvalue.
+        """
+        inverse = self.curvature**-0.5
+        power = self.quadratic.gram * inverse[:, :, None]
+        power *= inverse[:, None, :]
+        np.einsum("akk->ak", power)[:] = 0
+        for _ in range(3):
+            power = power @ power
+        return self.curvature * (1 + np.einsum("ajk,ajk->a", power, power) ** (1 / 16))[:, None]
 
     @cached_property
     def units(self) -> Floats:

@@ -1,6 +1,7 @@
 """What a penalty is."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -22,16 +23,17 @@ class Kernel(NamedTuple):
 
     ``exact`` says that the prox gives fused entries identical numbers, and dropped ones 0.
 
-    ``polish(quadratic, lam, parameters, coef, spent)`` may lower the objective in place by other
-    means, if that costs no more than the ``spent`` iterations since it last did. It then returns
-    0, and otherwise the number of iterations that it would cost.
+    ``polish(quadratic, curvature, lam, parameters, coef, spent, goal)`` may lower the objective in
+    place by other means, and then returns 0. If the ``spent`` iterations since it last did are too
+    few to justify its cost, it returns how many would. ``goal`` is the size of gradient, over the
+    root of ``curvature``, that FISTA accepts.
     """
 
     prox: Callable[[Floats, Floats, float, Floats, Floats, Floats], None]
     parameters: Floats
     memory: Floats
     exact: bool = True
-    polish: Callable[[Quadratic, float, Floats, Floats, int], int] | None = None
+    polish: Callable[[Quadratic, Floats, float, Floats, Floats, int, float], int] | None = None
 
 
 def apply_kernel(kernel: Kernel, coef: Floats, steps: Floats) -> Floats:
@@ -152,16 +154,12 @@ class Penalty:
     @property
     def prox_form(self) -> str | None:
         """The method that FISTA calls: the one defined last, and among those the fastest."""
-        forms = [form for form in ("kernel", "prox_diagonal", "prox") if self.defines(form)]
-        return min(forms, key=self._age, default=None)
+        return _prox_facts(type(self))[0]
 
     @property
     def has_prox(self) -> bool:
         """Whether there is a prox that was written for this expression, not for a parent's."""
-        return self.prox_form is not None and self._age(self.prox_form) <= self._age("expression")
-
-    def _age(self, method: str) -> int:
-        return next(i for i, parent in enumerate(type(self).__mro__) if method in vars(parent))
+        return _prox_facts(type(self))[1]
 
     def __add__(self, other: Any) -> "Penalty":
         from fusionitr.penalties.algebra import Sum
@@ -182,3 +180,16 @@ class Penalty:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
+
+
+@cache
+def _prox_facts(kind: type[Penalty]) -> tuple[str | None, bool]:
+    """A class's ``prox_form`` and ``has_prox``, which depend on where it defines its methods."""
+
+    def age(method: str) -> int:
+        return next(i for i, parent in enumerate(kind.__mro__) if method in vars(parent))
+
+    forms = ("kernel", "prox_diagonal", "prox")
+    own = [form for form in forms if getattr(kind, form) is not getattr(Penalty, form)]
+    form = min(own, key=age, default=None)
+    return form, form is not None and age(form) <= age("expression")

@@ -14,6 +14,7 @@ from fusionitr.arrays import Floats, Ints
 from fusionitr.compiling import compiled
 from fusionitr.penalties.total_variation import sort_positions
 from fusionitr.quadratic import Quadratic, evaluate
+from fusionitr.vectors import add_multiple, assign, dot
 
 RIDGE = 1e-10
 """Added to a singular Hessian, as a share of its diagonal: flat directions then run to a kink."""
@@ -24,7 +25,13 @@ EAGER = 4.0
 
 @compiled
 def fusion_newton(
-    quadratic: Quadratic, lam: float, weights: Floats, coef: Floats, spent: int
+    quadratic: Quadratic,
+    curvature: Floats,
+    lam: float,
+    weights: Floats,
+    coef: Floats,
+    spent: int,
+    goal: float,
 ) -> int:
     """The polish of :class:`PairwiseFusion`; see :class:`Kernel`."""
     arms, columns = coef.shape
@@ -38,7 +45,7 @@ def fusion_newton(
         return due
 
     try:
-        factor = np.linalg.cholesky(_hessian(quadratic, run, runs))
+        factor = np.linalg.cholesky(_hessian(quadratic, curvature, run, runs))
     except Exception:  # rounding has made it indefinite, so FISTA goes on alone
         return 2 * spent
     step, moved = np.zeros(runs), np.empty(coef.shape)
@@ -51,9 +58,7 @@ def fusion_newton(
     after = _descent(quadratic, lam, weights, moved, run, step)
     if not after <= before + 1e-13 * (quadratic.constant + before):
         return 2 * spent
-    for a in range(arms):
-        for k in range(columns):
-            coef[a, k] = moved[a, k]
+    assign(coef, moved)
     return 0
 
 
@@ -77,18 +82,15 @@ def _find_runs(coef: Floats) -> tuple[Ints, Floats, Ints]:
 
 
 @compiled
-def _hessian(quadratic: Quadratic, run: Ints, runs: int) -> Floats:
+def _hessian(quadratic: Quadratic, curvature: Floats, run: Ints, runs: int) -> Floats:
     """The lower triangle of the loss's Hessian in the runs' levels."""
     gram, low_rank, _, _ = quadratic
     arms, columns = run.shape
     hessian = np.zeros((runs, runs))
     for k in range(columns):
-        total = 0.0
-        for a in range(arms):
-            total += gram[a, k, k]
         for a in range(arms):
             row = hessian[run[a, k]]
-            row[run[a, k]] += RIDGE * total / arms if total > 0 else 1.0
+            row[run[a, k]] += RIDGE * curvature[a, k]
             for j in range(k + 1):
                 row[run[a, j]] += gram[a, k, j]
     pooled = np.zeros((len(low_rank), runs))
@@ -98,7 +100,7 @@ def _hessian(quadratic: Quadratic, run: Ints, runs: int) -> Floats:
                 pooled[r, run[a, k]] += low_rank[r, a * columns + k]
     for i in range(runs):
         for r in range(len(low_rank)):
-            _subtract(hessian[i, : i + 1], pooled[r, i], pooled[r])
+            add_multiple(hessian[i, : i + 1], -pooled[r, i], pooled[r])
     return hessian
 
 
@@ -156,12 +158,12 @@ def _travel(
             response[r] = (r == high) - (r == low)
         _solve(factor, response)
         for m in range(stuck):
-            _subtract(response, held[m, high] - held[m, low], held[m])
+            add_multiple(response, held[m, low] - held[m, high], held[m])
         give = response[high] - response[low]
         if not give > 0:
             return
         needed = (step[low] - step[high]) / give
-        _subtract(step, -min(needed, strength), response)
+        add_multiple(step, min(needed, strength), response)
         if needed > strength:
             continue
 
@@ -204,16 +206,7 @@ def _solve(factor: Floats, x: Floats) -> None:
     while first < len(x) and x[first] == 0:
         first += 1
     for i in range(first, len(x)):
-        row, known, total = factor[i, first:i], x[first:i], 0.0
-        for j in range(len(row)):
-            total += row[j] * known[j]
-        x[i] = (x[i] - total) / factor[i, i]
+        x[i] = (x[i] - dot(factor[i, first:i], x[first:i])) / factor[i, i]
     for i in range(len(x) - 1, -1, -1):
         x[i] /= factor[i, i]
-        _subtract(x[:i], x[i], factor[i])
-
-
-@compiled
-def _subtract(target: Floats, multiple: float, source: Floats) -> None:
-    for i in range(len(target)):
-        target[i] -= multiple * source[i]
+        add_multiple(x[:i], -x[i], factor[i])

@@ -11,7 +11,7 @@ import numpy as np
 
 from fusionitr.arrays import Floats
 from fusionitr.compiling import compiled
-from fusionitr.penalties.group_lasso import _clipping_level, _shrunken_norm
+from fusionitr.penalties.group_prox import clipping_level, shrunken_norm
 
 MAX_SWEEPS = 5_000
 ROUNDING = 1e-15
@@ -90,9 +90,9 @@ def _sweep(
             mass[k] = 1 / (steps[a, k] + steps[b, k])
             free[k] = rows[a, k] - rows[b, k] + flow[e, k] * (steps[a, k] + steps[b, k])
         if is_l2 and capacity > 0:
-            norm = _shrunken_norm(free, mass, columns, capacity)
+            norm = shrunken_norm(free, mass, columns, capacity, 0.0)
         else:
-            norm = _clipping_level(free, mass, columns, capacity)
+            norm = clipping_level(free, mass, columns, capacity)
         apart[e] = largest = 0.0
         for k in range(columns):
             if is_l2 and capacity > 0:

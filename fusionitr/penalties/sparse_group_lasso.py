@@ -10,7 +10,8 @@ from fusionitr.arrays import Floats
 from fusionitr.compiling import compiled
 from fusionitr.errors import InputError
 from fusionitr.penalties.base import Kernel
-from fusionitr.penalties.group_lasso import GroupLasso, l2_group_prox
+from fusionitr.penalties.group_lasso import GroupLasso
+from fusionitr.penalties.group_prox import l2_group_prox
 from fusionitr.penalties.weights import ColumnWeighted
 
 

@@ -5,15 +5,14 @@ around a NumPy one.
 """
 
 from collections.abc import Callable
-from functools import cache
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from fusionitr.arrays import Floats, Ints
 from fusionitr.compiling import compiled
 from fusionitr.quadratic import Quadratic, evaluate
+from fusionitr.vectors import assign
 
 
 class Steering(NamedTuple):
@@ -50,7 +49,7 @@ def fista(
         t, spent, due = 1.0, 0, 1
         while True:
             loss = _gradient_step(quadratic, ahead, steering.metric, point)
-            _extrapolate(coef, coef, 0.0, previous)
+            assign(previous, coef)
             prox(point, steering.metric, lam, parameters, memory, coef)
 
             n_iter[i] += 1
@@ -60,7 +59,8 @@ def fista(
 
             spent += 1
             if spent >= due:
-                due = polish(quadratic, lam, parameters, coef, spent)
+                goal = steering.tol * np.sqrt(2 * max(loss, steering.floor))
+                due = polish(quadratic, steering.curvature, lam, parameters, coef, spent, goal)
                 if due == 0:  # wait ever longer, so that polishing cannot keep FISTA from its goal
                     t, spent, due = 1.0, 0, n_iter[i] // 20
             if steering.restart and _points_uphill(previous, ahead, coef, steering.metric):
@@ -68,7 +68,7 @@ def fista(
             t_next = (1 + np.sqrt(1 + 4 * t**2)) / 2 if steering.accelerate else 1.0
             _extrapolate(coef, previous, (t - 1) / t_next, ahead)
             t = t_next
-        _extrapolate(coef, coef, 0.0, coefs[i])
+        assign(coefs[i], coef)
     return coefs, n_iter, residuals
 
 
@@ -83,7 +83,7 @@ def _gradient_step(quadratic: Quadratic, coef: Floats, metric: Floats, out: Floa
 
 @compiled
 def _extrapolate(coef: Floats, previous: Floats, momentum: float, out: Floats) -> None:
-    """Write ``coef + momentum * (coef - previous)`` into ``out``; with no momentum, a copy."""
+    """Write ``coef + momentum * (coef - previous)`` into ``out``."""
     for i in range(coef.size):
         change = momentum * (coef.flat[i] - previous.flat[i]) if momentum else 0.0
         out.flat[i] = coef.flat[i] + change
@@ -123,20 +123,13 @@ def _residual(ahead: Floats, coef: Floats, loss: float, steering: Steering) -> f
 
 @compiled
 def no_polish(
-    quadratic: Quadratic, lam: float, parameters: Floats, coef: Floats, spent: int
+    quadratic: Quadratic,
+    curvature: Floats,
+    lam: float,
+    parameters: Floats,
+    coef: Floats,
+    spent: int,
+    goal: float,
 ) -> int:
     """The polish of a penalty that has none: it is never due."""
     return 2**62
-
-
-@cache
-def compiled_fista() -> Callable[..., tuple[Floats, Ints, Floats]]:
-    """The loop, compiled once for all kernels, which it calls through their addresses."""
-    number, count = numba.float64, numba.intp
-    vector, matrix, stack = number[::1], number[:, ::1], number[:, :, ::1]
-    quadratic = numba.types.NamedTuple((stack, matrix, matrix, number), Quadratic)
-    flags = (numba.boolean, numba.boolean)
-    steering = numba.types.NamedTuple((matrix, matrix, number, number, count, *flags), Steering)
-    prox = numba.void(matrix, matrix, number, matrix, stack, matrix).as_type()
-    polish = count(quadratic, number, matrix, matrix, count).as_type()
-    return compiled(fista, (quadratic, prox, polish, matrix, stack, steering, vector, matrix))

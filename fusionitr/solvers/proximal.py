@@ -11,7 +11,8 @@ from fusionitr.arrays import Floats, Ints
 from fusionitr.errors import InputError, SolverError
 from fusionitr.penalties.base import Kernel, Penalty
 from fusionitr.quadratic import translated
-from fusionitr.solvers.fista import Steering, compiled_fista, fista, no_polish
+from fusionitr.solvers.fista import Steering, fista, no_polish
+from fusionitr.solvers.linking import linked
 from fusionitr.solvers.problem import Problem
 from fusionitr.solvers.reference import conic_prox
 
@@ -68,9 +69,11 @@ class Proximal:
         if not (polish and self.settings.polish and self.steering.restart):
             polish = no_polish
         first = np.zeros(self.problem.loss.shape) if start is None else start - self.problem.anchor
-        loop = compiled_fista() if self.is_compiled and not self.settings.trace else fista
+        loop = fista
         if self.settings.trace:
             prox, self.visited = self._recording(prox), [(time.perf_counter(), first)]
+        elif self.is_compiled:
+            loop, prox, polish = linked(prox, polish)
         fixed = (self.quadratic, prox, polish, parameters, memory, self.steering)
         coefs, n_iter, residuals = loop(*fixed, np.array(lams, float), np.ascontiguousarray(first))
         if not np.isfinite(residuals).all():

@@ -25,11 +25,11 @@ def reweight(
     loss: LeastSquares, penalty: Concave, lam: float, start: Floats, solver: str, settings: Settings
 ) -> Solution:
     """The last convex solution, with the concave objectives as its ``history``."""
-    coef, history = start, [loss.value(start) + lam * penalty.total(start, lam)]
+    coef, history = start, [loss.quick_value(start) + lam * penalty.total(start, lam)]
     for _ in range(MAX_STEPS):
         convex = ConvexSolver(Problem(loss, penalty.tangent(coef, lam)), solver, settings)
         [solution] = convex(np.array([lam]), coef)
-        coef, fit = solution.coef, loss.value(solution.coef)
+        coef, fit = solution.coef, loss.quick_value(solution.coef)
         history.append(fit + lam * penalty.total(coef, lam))
         if history[-2] - history[-1] <= SETTLED * loss.scale(fit) or not solution.converged:
             return replace(solution, history=tuple(history))
