@@ -32,7 +32,8 @@ def read_delimited(path: Path, reading: Reading) -> Cells:
         head[0] = []
     position = find_header(head, reading.header_row)
     header = _fit_to_rows(head[position], head[position + 1 :])
-    check_size(rows=text.count("\n") - position - 1, columns=len(header))
+    breaks = text.count("\n")
+    check_size(rows=breaks - position - 1, columns=len(header))
 
     padded = '"' in text and f'{separator} "' in text
     if position or padded:
@@ -40,7 +41,9 @@ def read_delimited(path: Path, reading: Reading) -> Cells:
     data = text.encode()
     del text
     table, numbers = _split(data, separator, len(header), first_row=position + 2)
-    if b'"' in data and any(pc.any(pc.match_substring(c, "\n")).as_py() for c in table.columns):
+    one_line_each = len(numbers) and numbers[-1] == breaks + (not data.endswith(b"\n"))
+    joined = (pc.any(pc.match_substring(column, "\n")).as_py() for column in table.columns)
+    if b'"' in data and not one_line_each and any(joined):
         _check_quotes(data.decode(), separator, position)
     notes = [f"separated by {SEPARATORS.get(separator, repr(separator))}", *header_note(position)]
     return Cells(header, table.columns, numbers, notes, separator)

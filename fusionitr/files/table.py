@@ -272,7 +272,7 @@ def read_table(
         name: file.labels(name) if file.find(name) in as_labels else file.column(name)
         for name in (file.names if columns is None else _several(columns))
     }
-    table = pd.DataFrame(read)
+    table = pd.DataFrame(read, copy=False)
     table.attrs["readings"] = {name: file.readings[file.find(name)] for name in read}
     return table
 
@@ -289,7 +289,7 @@ def _tidy(column: pa.ChunkedArray, missing: Iterable[str]) -> pa.ChunkedArray:
     """Text without the spaces around it, and null for what is empty or declared missing."""
     missing = list(_several(missing))
     if pa.types.is_string(column.type):
-        column = pc.utf8_trim_whitespace(column)
+        column = pc.utf8_trim_whitespace(column) if _may_have_spaces(column) else column
         absent = pc.is_in(column, pa.array(["", *missing])) if missing else pc.equal(column, "")
     else:
         codes = pd.to_numeric(pd.Series(missing, dtype=object), errors="coerce").dropna()
@@ -297,6 +297,12 @@ def _tidy(column: pa.ChunkedArray, missing: Iterable[str]) -> pa.ChunkedArray:
             return column
         absent = pc.is_in(column.cast(pa.float64(), safe=False), pa.array(codes, pa.float64()))
     return pc.if_else(absent, None, column) if pc.any(absent).as_py() else column
+
+
+def _may_have_spaces(text: pa.ChunkedArray) -> bool:
+    """Whether any byte is a space, a control or beyond ASCII; far quicker than trimming."""
+    parts = (np.frombuffer(chunk.buffers()[2] or b"", np.int8) for chunk in text.chunks)
+    return any(part.min(initial=127) <= ord(" ") for part in parts)
 
 
 def _truth_values(text: pa.ChunkedArray) -> pa.ChunkedArray | None:

@@ -82,7 +82,7 @@ def read_trial(
     encode_treatment(columns[named["treatment"]], f"the column {named['treatment']!r}")
     argument = {"outcome": "y", "weight": "sample_weight"}
     data = {argument.get(role, role): columns[name] for role, name in named.items()}
-    data["X"] = pd.DataFrame(X, index=data["y"].index)
+    data["X"] = pd.DataFrame(X, index=data["y"].index, copy=False)
 
     notes = [f"Left out {name!r}: {why}." for name, why in left_out.items()]
     if not covariates:

@@ -93,7 +93,7 @@ def _draw_branches(ax: Axes, tree: Any, row: dict[Any, int], colours: dict[Any, 
 def _draw_cut(ax: Axes, lam: float, groups: list[list[int]]) -> None:
     ax.axvline(lam, color=style.CHOSEN, linestyle=(0, (3, 2)), linewidth=1.3, clip_on=False)
     ax.set_title(style.groups_at(len(groups), lam), color=style.CHOSEN, size=10, loc="left")
-    for rows in groups:
+    for rows in style.marked(groups):
         corner = (0.0, min(rows) - 0.4)
         frame = {"facecolor": "#f4f4f4", "edgecolor": style.GREY, "linestyle": ":"}
         ax.add_patch(Rectangle(corner, lam, len(rows) - 0.2, **frame))  # type: ignore[arg-type]

@@ -72,9 +72,9 @@ def plot_stability(stability: pd.DataFrame, model: Any = None, ax: Axes | None =
 
     longest = max(len(style.plain(arm)) for arm in arms)
     side = min(max(2.4, 0.9 * len(arms) * style.row_inches(len(arms))), 30) + 0.075 * longest
-    ax = style.axes(ax, (side + 1.7, side + 0.5))
+    ax = style.axes(ax, (side + 1.1, side))
     ax.set_facecolor(style.GREY)  # shows where no resample held both arms
-    image = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="none")
+    image = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="none", aspect="auto")
     points = style.name_rows(ax, arms, shades)
     upright = longest <= 2 and len(arms) <= 20
     ax.set_xticks(
@@ -84,7 +84,7 @@ def plot_stability(stability: pd.DataFrame, model: Any = None, ax: Axes | None =
         text.set_color(shade)
     ax.tick_params(axis="x", length=0)
     ax.spines["bottom"].set_visible(False)
-    for group in groups:
+    for group in style.marked(groups):
         first, size = min(map(arms.index, group)) - 0.5, len(group)
         frame = Rectangle((first, first), size, size, fill=False, linewidth=1.5, clip_on=False)
         ax.add_patch(frame).set_edgecolor(style.CHOSEN)

@@ -27,10 +27,14 @@ def colour(index: int) -> str:
 
 
 def group_colours(groups: Sequence[Sequence[Any]]) -> dict[Any, str]:
-    """Each arm's colour. When there are more groups than colours, lone arms go without."""
-    coloured = [group for group in groups if len(group) > 1 or len(groups) <= len(COLOURS)]
+    """Each arm's colour."""
     colours = {arm: INK for group in groups for arm in group}
-    return colours | {arm: colour(k) for k, group in enumerate(coloured) for arm in group}
+    return colours | {arm: colour(k) for k, group in enumerate(marked(groups)) for arm in group}
+
+
+def marked(groups: Sequence[Sequence[Any]]) -> list[Sequence[Any]]:
+    """The groups to colour and frame. When there are more than colours, lone arms go without."""
+    return [group for group in groups if len(group) > 1 or len(groups) <= len(COLOURS)]
 
 
 def row_inches(count: int) -> float:

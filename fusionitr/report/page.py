@@ -20,13 +20,14 @@ if TYPE_CHECKING:
 
 # The browser sets the text, so it can be searched and may be in any script.
 _SVG: Any = {"svg.fonttype": "none", "svg.hashsalt": "fusionitr"}
+_NO_GLYPH = "Glyph .* missing from"
 
 
 def render(report: "Report") -> str:
     """Fill the template."""
     model = report.model
     with matplotlib.rc_context(_SVG), pyplot.ioff(), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        warnings.filterwarnings("ignore", _NO_GLYPH)
         pictures = {"tree": _svg(plot_dendrogram(model))}
         if model.searched_:
             pictures["first"] = _svg(plot_dendrogram(model.initial_tree_, groups=model.groups_))
@@ -58,8 +59,12 @@ def render(report: "Report") -> str:
 
 def dendrogram_png(model: Any) -> bytes:
     """The dendrogram as a picture to paste elsewhere."""
-    with pyplot.ioff():
-        return _drawn(plot_dendrogram(model), format="png", dpi=150)
+    with pyplot.ioff(), warnings.catch_warnings(record=True) as caught:
+        warnings.filterwarnings("always", _NO_GLYPH)
+        picture = _drawn(plot_dendrogram(model), format="png", dpi=150)
+    if caught:  # matplotlib warns once for each letter that its font lacks
+        warnings.warn(f"In dendrogram.png: {caught[0].message}", stacklevel=2)
+    return picture
 
 
 def _svg(ax: Axes) -> str:

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from fusionitr.report.analysis import Report
 
 _WIDTH = 96
+_MOST_GROUPS = 20
 
 
 def count(number: float, noun: str) -> str:
@@ -113,14 +114,16 @@ def summary(report: "Report") -> str:
     for label, fact in model.summary().facts.items():
         add(label, fact)
     lines += ["", "Groups"]
-    for group in report.groups.head(30).itertuples():
+    for group in (
+        report.groups.nlargest(_MOST_GROUPS, "recommended_share").sort_index().itertuples()
+    ):
         facts = [count(group.rows, "row"), f"recommended to {percent(group.recommended_share)}"]
         if not math.isnan(group.together):
             facts.append(f"together in {percent(group.together)} of resamples")
         add(f"Group {group.group}", several(group.arms, 30))
         add("", f"({'; '.join(facts)})")
-    if len(report.groups) > 30:
-        add("", f"and {len(report.groups) - 30:,} more")
+    if len(report.groups) > _MOST_GROUPS:
+        add("", f"and {len(report.groups) - _MOST_GROUPS:,} more, which the report lists")
     lines += ["", verdict(report)]
     if (judged := report.evaluation) is not None:
         add("Value of the rule", judged.value)

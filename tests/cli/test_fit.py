@@ -140,7 +140,7 @@ def test_columns_that_are_no_covariates_are_left_out_with_the_reason(fit, trial)
         ({}, ["--covariates", "age,dos"], "Did you mean 'dose'"),
         ({}, ["--covariates", "age,y"], "'y' is the outcome"),
         ({}, ["--treatment", "dose"], "few discrete values"),
-        ({}, ["--groups", 9], "5"),
+        ({}, ["--groups", 9], "9 groups"),
         ({"arm": "a"}, [], "few discrete values"),
         ({"arm": ["Drug A", "drug a"] * 80}, [], "'Drug A'"),
         ({"arm": ["Drug A", "Drug  A"] * 80}, [], "'Drug A'"),
