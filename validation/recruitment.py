@@ -82,7 +82,7 @@ def excess_losses(study: Study, runs: int, quick: bool) -> None:
             for relative, ax in enumerate(column):
                 plot_loss_curves([curves[name, p] for p in POLICIES], measure, bool(relative), ax)
             column[0].set_title(name)
-        figure.savefig(study.folder / f"{measure}.png", dpi=110)
+        study.figure(measure, figure)
 
 
 def error_criteria(study: Study, runs: int) -> None:

@@ -1,7 +1,10 @@
 """A trial's rows, checked and coded by cell. Fused groups of arms take the arms' place here."""
 
+import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -94,6 +97,32 @@ def direction(smaller_is_better: bool | None, groups: Any) -> bool:
     return smaller_is_better
 
 
+def refuse_slip(labels: list[Any], codes: Ints, name: str) -> None:
+    """Refuse a label of one row that is nearly a common one: its new cells would get patients.
+
+    Labels whose numbers, signs or single letters differ, as "dose 1" and "dose 2" do, are distinct.
+    """
+
+    def marks(word: str) -> list[str]:
+        return re.findall(r"\d+|[+-]|\b\w\b", word.replace("_", " "))
+
+    rows = np.bincount(codes)
+    words = [unicodedata.normalize("NFKC", str(label)).casefold() for label in labels]
+    common = {words[k]: (marks(words[k]), labels[k]) for k in np.flatnonzero(rows >= 5)}
+    for k in np.flatnonzero(rows == 1):
+        own = marks(words[k])
+        alike = [word for word, (theirs, _) in common.items() if theirs == own]
+        if near := get_close_matches(words[k], alike, n=1, cutoff=0.82):
+            raise InputError(
+                f"Only patient {(codes == k).argmax() + 1:,} has the {name} {labels[k]!r}. Is it "
+                f"{common[near[0]][1]!r}? If not, list the {name}s with {_listing(name)}."
+            )
+
+
+def _listing(name: str) -> str:
+    return f"--{name}s ({name}s= in Python)"
+
+
 def _members(groups: Any) -> dict[Any, list[Any]] | None:
     if groups is None:
         return None
@@ -107,7 +136,10 @@ def _members(groups: Any) -> dict[Any, list[Any]] | None:
     ):
         raise InputError("groups must be a fitted SCAF, its rule, or lists of arms.")
     if len(groups) < 2:
-        raise InputError("All the arms are in one group, so a trial has no groups to compare.")
+        raise InputError(
+            "All the arms are in one group, so a trial has no groups to compare. Leave out --rule "
+            "(groups= in Python) to compare the single arms."
+        )
     return {name: list(group) for name, group in groups.items()}
 
 
@@ -119,12 +151,12 @@ def _coded(values: Any, given: Any, name: str, least: int) -> tuple[list[Any], I
     if len(labels) < least:
         raise InputError(
             f"The log does not show the trial's {name}s yet. List "
-            f"{'them' if least == 1 else 'at least two'} with --{name}s ({name}s= in Python)."
+            f"{'them' if least == 1 else 'at least two'} with {_listing(name)}."
         )
     if given is None and len(codes) >= 10 and len(found) > 0.8 * len(codes):
         raise InputError(
             f"{name} must be a few discrete values, but has {len(found):,} in {len(codes):,} "
-            f"rows. If that is right, list them with --{name}s ({name}s= in Python)."
+            f"rows. If a new trial has so many, list them with {_listing(name)}."
         )
     if len(twice := pd.Index(labels)[pd.Index(labels).duplicated()]):
         raise InputError(f"The {name} {twice.tolist()[0]!r} is named twice.")

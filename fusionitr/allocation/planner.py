@@ -11,8 +11,8 @@ import pandas as pd
 from fusionitr.allocation.assignment import Policy, Recruiter, check_startup
 from fusionitr.allocation.cells import Cells, positions, positive, whole
 from fusionitr.allocation.evidence import Evidence
-from fusionitr.allocation.limits import MAX_BATCH, check_limit
-from fusionitr.allocation.log import Log, direction
+from fusionitr.allocation.limits import MAX_BATCH, MAX_BATCH_CELLS, check_limit
+from fusionitr.allocation.log import Log, direction, refuse_slip
 from fusionitr.allocation.policies import as_policy
 from fusionitr.allocation.state import TrialState
 from fusionitr.allocation.text import group_lines, table_lines
@@ -127,8 +127,13 @@ def next_recruits(
     columns = _columns(log, [subpopulation, treatment, outcome])
     rows = Log.of(*columns, subpopulations, treatments, groups)
     cells, smaller = rows.cells, direction(smaller_is_better, groups)
+    if subpopulations is None:
+        refuse_slip(cells.subpopulations, rows.subpopulation, "subpopulation")
+    if treatments is None and groups is None:
+        refuse_slip(cells.treatments, rows.arm, "treatment")
     n, seed = whole(n, "n", 0), whole(random_state, "random_state", 0)
     check_limit(n, MAX_BATCH, "recruits at once")
+    check_limit(n * np.prod(cells.shape), MAX_BATCH_CELLS, "recruits times cells")
     name, policy = as_policy(policy, margin)
     budget = None if budget is None else whole(budget, "budget", 1)
 
@@ -161,13 +166,18 @@ def next_recruits(
     )
 
 
+def check_roles(names: list[str]) -> None:
+    """Refuse one column in two of a log's three roles."""
+    if len(set(names)) < 3:
+        raise InputError("Subpopulation, treatment and outcome must be three different columns.")
+
+
 def _columns(log: Any, names: list[str]) -> tuple[Any, Any, Any]:
     if not (log is None or isinstance(log, pd.DataFrame)):
         raise InputError("The log must be a data frame; fusionitr.files.read_table reads a file.")
     if log is None or log.shape == (0, 0):
         return [], [], []
-    if len(set(names)) < 3:
-        raise InputError("Subpopulation, treatment and outcome must be three different columns.")
+    check_roles(names)
     if absent := [name for name in names if name not in log.columns]:
         raise InputError(f"The log has no column {listed(absent)}; it has {listed(log.columns)}.")
     return log[names[0]], log[names[1]], log[names[2]]

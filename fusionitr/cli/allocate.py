@@ -113,45 +113,44 @@ def allocate(log: Path, reading: "Reading", **given: Any) -> None:
         "groups": None if rule is None else files.load_rule(rule),
         "smaller_is_better": given["smaller_is_better"] or None,
     }
-    rows, source = _read(log, reading, given)
+    rows, names, source = _read(log, reading, given)
     table, data, text = (_design if given["follow_up"] else _recruit)(rows, shared, given)
     if out is not None:
-        files.write_table(table.rename(columns=rows.attrs["names"]), out, given["force"])
+        files.write_table(table.rename(columns=names), out, given["force"])
     if given["as_json"]:
         options.echo_json(data)
     else:
         options.echo(f"{source}\n\n{text}" + (f"\n\nWrote {out}" if out else ""))
 
 
-def _read(log: Path, reading: "Reading", given: dict[str, Any]) -> tuple["pd.DataFrame", str]:
-    """The log's three columns, and how they were read."""
+def _read(
+    log: Path, reading: "Reading", given: dict[str, Any]
+) -> tuple["pd.DataFrame", dict[str, str], str]:
+    """The log's three columns by role, their names in the file, and how they were read."""
     import pandas as pd
 
+    from fusionitr.allocation.planner import check_roles
     from fusionitr.files import open_table
     from fusionitr.files.trial import complete_rows
 
     if log.stat().st_size <= 2 and not log.read_bytes().strip():
-        rows = pd.DataFrame(columns=list(ROLES))
-        rows.attrs["names"] = {role: given[role] for role in ROLES[:2]}
-        return rows, f"{log.name}: empty"
+        names = {role: given[role] for role in ROLES}
+        return pd.DataFrame(columns=list(ROLES)), names, f"{log.name}: empty"
     reading = replace(reading, missing=(*reading.missing, "pending", "Pending", "PENDING"))
     file = open_table(log, reading, allow_empty=not given["follow_up"])
     names = {role: file.find(given[role]) for role in ROLES}
-    if len(set(names.values())) < 3:
-        raise InputError("Subpopulation, treatment and outcome must be three different columns.")
+    check_roles(list(names.values()))
     columns = {role: file.labels(names[role]) for role in ROLES[:2]}
     rows = pd.DataFrame(columns | {"outcome": file.numbers(names["outcome"])})
     notes = [str(file), *(f"  {name}: {how}" for name, how in file.readings.items())]
     if given["follow_up"]:
-        rows = rows[
-            complete_rows({names[role]: rows[role] for role in ROLES}, given["drop_missing"])
-        ]
+        named = {names[role]: rows[role] for role in ROLES}
+        rows = rows[complete_rows(named, given["drop_missing"], file.rows)]
         notes += [f"  dropped {len(file) - len(rows):,} incomplete rows"] * (len(rows) < len(file))
     for role in ROLES[:2]:
         if (gap := rows[role].isna()).any():
             raise InputError(f"{log.name}: row {file.rows[gap.argmax()]} has no {names[role]}.")
-    rows.attrs["names"] = {role: names[role] for role in ROLES[:2]}
-    return rows, "\n".join(notes)
+    return rows, names, "\n".join(notes)
 
 
 def _recruit(rows: "pd.DataFrame", shared: dict[str, Any], given: dict[str, Any]) -> Result:

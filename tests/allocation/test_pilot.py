@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fusionitr import InputError
+from fusionitr import SCAF, InputError
 from fusionitr.allocation import Pilot, next_recruits, oracle_allocation
 
 GROUPS = [[10, 40], [20], [30, 50, 70]]
@@ -29,6 +29,23 @@ def test_a_plan_over_groups_is_the_oracles_for_their_pooled_rows(trial):
     fused, single = pilot.plan(half_width=1), Pilot(**trial).plan(half_width=1)
     assert 0.99 < fused.half_width() <= 1
     assert fused.budget < 0.8 * single.budget
+
+
+def test_a_fitted_model_gives_its_groups_and_its_direction(trial):
+    X = np.random.default_rng(1).normal(size=(500, 2))
+    slope = trial["treatment"].map(NAMES).map({"group 1": -9, "group 2": 0, "group 3": 9})
+    trial = trial.assign(outcome=trial["outcome"] + slope * X[:, 0])
+    model = SCAF(smaller_is_better=True, random_state=0)
+    with pytest.raises(InputError, match="Fit the model"):
+        Pilot(**trial, groups=model)
+    model.fit(X, trial["outcome"], treatment=trial["treatment"])
+    for fitted in (model, model.rule_):
+        pilot = Pilot(**trial, groups=fitted)
+        assert (list(pilot.groups.values()), pilot.smaller_is_better) == (model.groups_, True)
+        pooled = trial["treatment"].map({a: k for k, g in enumerate(model.groups_) for a in g})
+        expected = trial.groupby(["subpopulation", pooled])["outcome"].var().unstack()
+        np.testing.assert_allclose(pilot.variances, expected)
+        assert 1 < len(pilot.groups) < len(NAMES)
 
 
 def test_error_criteria_use_the_pilots_means_in_its_direction(trial):

@@ -123,6 +123,20 @@ def test_only_available_subpopulations_with_room_are_chosen(log):
     assert (next_recruits(log, 40, caps=cap).recruits["subpopulation"] != "NA").sum() == 2
 
 
+@pytest.mark.parametrize(
+    ("label", "is_slip"),
+    [("placbo", True), ("placebo.", True), ("\uff50lacebo", True), ("treatment_c", False)],
+)
+def test_a_slip_of_the_keyboard_does_not_become_an_arm(label, is_slip):
+    arms = [*6 * ["placebo", "treatment_b"], label]
+    rows = pd.DataFrame({"subpopulation": "all", "treatment": arms, "outcome": range(13)})
+    if is_slip:
+        with pytest.raises(InputError, match=r"patient 13 .* Is it 'placebo'"):
+            next_recruits(rows)
+    plan = next_recruits(rows, treatments=arms[-3:] if is_slip else None)
+    assert plan.probabilities[0, 0].tolist() == pytest.approx([0.4 / 3, 0.4 / 3, 0.6 + 0.4 / 3])
+
+
 def test_unused_levels_are_not_arms(log):
     coded = log.astype({"treatment": pd.CategoricalDtype([*LABELS["treatments"], "unused"])})
     pd.testing.assert_frame_equal(next_recruits(coded, 3).recruits, next_recruits(log, 3).recruits)
@@ -145,6 +159,7 @@ def test_unused_levels_are_not_arms(log):
         ({}, {"caps": 10}, "room for 0 more"),
         ({}, {"available": ["old"]}, "'old'"),
         ({}, {"n": 10**6}, "limit"),
+        ({}, {"n": 10**4, "subpopulations": [*MEANS.index, *range(400)]}, "recruits times cells"),
         ({}, {"level": 95}, "below 1"),
     ],
 )

@@ -74,17 +74,8 @@ def test_a_saved_rule_gives_the_groups_and_the_direction(run, log):
 
 
 def test_a_follow_up_takes_costs_and_caps_and_drops_rows_only_on_request(run, log):
-    asked = (
-        "allocate",
-        "log.csv",
-        "--follow-up",
-        "--budget",
-        500,
-        "--cost",
-        "=1+1=3",
-        "--cap",
-        "10=40",
-    )
+    asked = ("allocate", "log.csv", "--follow-up", "--budget", 500)
+    asked += ("--cost", "=1+1=3", "--cap", "10=40")
     assert "--drop-missing" in run(*asked, status=1)
     assert "dropped 3" in run(*asked, "--drop-missing", "--out", "design.csv")
     plan = Pilot(**log.dropna()).plan(500, costs=[3, 1, 1], caps={10: 40})
