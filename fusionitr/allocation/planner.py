@@ -133,7 +133,7 @@ def next_recruits(
         refuse_slip(cells.treatments, rows.arm, "treatment")
     n, seed = whole(n, "n", 0), whole(random_state, "random_state", 0)
     check_limit(n, MAX_BATCH, "recruits at once")
-    check_limit(n * np.prod(cells.shape), MAX_BATCH_CELLS, "recruits times cells")
+    check_limit(n * cells.shape[0] * cells.shape[1], MAX_BATCH_CELLS, "recruits times cells")
     name, policy = as_policy(policy, margin)
     budget = None if budget is None else whole(budget, "budget", 1)
 
