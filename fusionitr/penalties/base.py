@@ -183,7 +183,7 @@ class Penalty:
 
 
 @cache
-def _prox_facts(kind: type[Penalty]) -> tuple[str | None, bool]:
+def _prox_facts(kind: type) -> tuple[str | None, bool]:
     """A class's ``prox_form`` and ``has_prox``, which depend on where it defines its methods."""
 
     def age(method: str) -> int:

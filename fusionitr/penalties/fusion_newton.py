@@ -14,7 +14,7 @@ from fusionitr.arrays import Floats, Ints
 from fusionitr.compiling import compiled
 from fusionitr.penalties.total_variation import sort_positions
 from fusionitr.quadratic import Quadratic, evaluate
-from fusionitr.vectors import add_multiple, assign, dot
+from fusionitr.vectors import add_multiple, assign
 
 RIDGE = 1e-10
 """Added to a singular Hessian, as a share of its diagonal: flat directions then run to a kink."""
@@ -39,7 +39,7 @@ def fusion_newton(
     runs, rank = len(level), len(quadratic.low_rank)
     # Times in nanoseconds, roughly. Only their ratio matters, and only for speed.
     iteration = coef.size * (20 + arms + (columns + 2 * rank) / 4)
-    newton = runs**2 * (runs / 80 + rank / 4 + 4) + coef.size * columns
+    newton = runs**2 * (runs / 70 + rank / 4 + 4) + coef.size * columns
     due = int(newton / iteration / EAGER) if runs <= MAX_RUNS else 2 * spent
     if spent < due:
         return due
@@ -89,10 +89,10 @@ def _hessian(quadratic: Quadratic, curvature: Floats, run: Ints, runs: int) -> F
     hessian = np.zeros((runs, runs))
     for k in range(columns):
         for a in range(arms):
-            row = hessian[run[a, k]]
-            row[run[a, k]] += RIDGE * curvature[a, k]
+            i = run[a, k]
+            hessian[i, i] += RIDGE * curvature[a, k]
             for j in range(k + 1):
-                row[run[a, j]] += gram[a, k, j]
+                hessian[i, run[a, j]] += gram[a, k, j]
     pooled = np.zeros((len(low_rank), runs))
     for r in range(len(low_rank)):
         for a in range(arms):
@@ -100,7 +100,9 @@ def _hessian(quadratic: Quadratic, curvature: Floats, run: Ints, runs: int) -> F
                 pooled[r, run[a, k]] += low_rank[r, a * columns + k]
     for i in range(runs):
         for r in range(len(low_rank)):
-            add_multiple(hessian[i, : i + 1], -pooled[r, i], pooled[r])
+            entry = pooled[r, i]
+            for j in range(i + 1):
+                hessian[i, j] -= entry * pooled[r, j]
     return hessian
 
 
@@ -206,7 +208,11 @@ def _solve(factor: Floats, x: Floats) -> None:
     while first < len(x) and x[first] == 0:
         first += 1
     for i in range(first, len(x)):
-        x[i] = (x[i] - dot(factor[i, first:i], x[first:i])) / factor[i, i]
+        known = 0.0
+        for j in range(max(first, 0), i):  # an index known not to be negative lets this vectorise
+            known += factor[i, j] * x[j]
+        x[i] = (x[i] - known) / factor[i, i]
     for i in range(len(x) - 1, -1, -1):
-        x[i] /= factor[i, i]
-        add_multiple(x[:i], -x[i], factor[i])
+        x[i] = solved = x[i] / factor[i, i]
+        for j in range(i):
+            x[j] -= solved * factor[i, j]

@@ -2,6 +2,7 @@
 
 Each step replaces the concave penalty by its tangent at the current coefficients. The tangent lies
 above it and touches it there, so the concave objective cannot rise (majorise-minimise).
+When the steps line up, the next tangent is taken at their limit, if the objective is lower there.
 """
 
 from dataclasses import replace
@@ -17,7 +18,7 @@ from fusionitr.solvers.proximal import Settings
 from fusionitr.solvers.solution import Solution
 
 MAX_STEPS = 1_000
-SETTLED = 1e-8
+SETTLED = 1e-12
 """Reweighting ends when a step lowers the concave objective by less than this share of the loss."""
 
 
@@ -25,12 +26,30 @@ def reweight(
     loss: LeastSquares, penalty: Concave, lam: float, start: Floats, solver: str, settings: Settings
 ) -> Solution:
     """The last convex solution, with the concave objectives as its ``history``."""
-    coef, history = start, [loss.quick_value(start) + lam * penalty.total(start, lam)]
+
+    def objective(coef: Floats) -> float:
+        return loss.quick_value(coef) + lam * penalty.total(coef, lam)
+
+    coef, history, last_step = start, [objective(start)], np.zeros(loss.shape)
     for _ in range(MAX_STEPS):
         convex = ConvexSolver(Problem(loss, penalty.tangent(coef, lam)), solver, settings)
         [solution] = convex(np.array([lam]), coef)
-        coef, fit = solution.coef, loss.quick_value(solution.coef)
-        history.append(fit + lam * penalty.total(coef, lam))
-        if history[-2] - history[-1] <= SETTLED * loss.scale(fit) or not solution.converged:
+        step, coef = solution.coef - coef, solution.coef
+        history.append(objective(coef))
+        fall = history[-2] - history[-1]
+        if fall <= SETTLED * loss.scale(loss.quick_value(coef)) or not solution.converged:
             return replace(solution, history=tuple(history))
+        reach, last_step = _reach(last_step, step, loss.curvature), step
+        if reach and objective(coef + reach * step) < history[-1]:
+            coef, last_step = coef + reach * step, 0 * step
     return replace(solution, history=tuple(history), converged=False)
+
+
+def _reach(last_step: Floats, step: Floats, curvature: Floats) -> float:
+    """The sum of the steps to come, in units of ``step``, if they form a geometric series."""
+    old, new = np.vdot(curvature, last_step**2), np.vdot(curvature, step**2)
+    overlap = np.vdot(curvature, last_step * step)
+    if overlap <= 0.95 * np.sqrt(old * new):
+        return 0.0
+    rate = min(float(overlap / old), 0.95)
+    return rate / (1 - rate)

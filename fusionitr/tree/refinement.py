@@ -24,7 +24,7 @@ def refine_path(path: Path, resolution: float = 0.02) -> Path:
     solutions = sorted(path, key=lambda solution: solution.lam)
     if solutions[-1].labels.any() and path.task.lambda_max > solutions[-1].lam:
         solutions.append(solve(path.task.lambda_max, solutions[-1]))
-    floor = 1e-3 * min(solution.lam for solution in solutions if solution.lam > 0)
+    floor = 1e-3 * min((solution.lam for solution in solutions if solution.lam > 0), default=0)
 
     while True:
         counts = [labels.max() + 1 for labels in lasting_groups(solutions)]
