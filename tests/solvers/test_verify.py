@@ -1,0 +1,62 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from fusionitr import ConvergenceWarning, LeastSquares, certify, solve, verify
+from fusionitr.penalties import PairwiseFusion
+from fusionitr.solvers import reference
+
+
+def test_the_table_sets_fista_beside_both_conic_solvers(study):
+    check = verify(study.loss, study.fusion, 0.05)
+    assert check.passed
+    assert check.unique
+    assert list(check.table.index) == ["fista", "clarabel", "scs"]
+    assert check.table["same groups"].all()
+    assert (check.table["residual"] < 1e-6).all()
+
+
+def test_a_wrong_prox_fails(study):
+    class Timid(PairwiseFusion):
+        def prox_diagonal(self, coef, steps):
+            return study.fusion.prox_diagonal(coef, 0.99 * steps)
+
+    check = verify(study.loss, Timid(study.fusion.weights), 0.05)
+    assert check.solution.converged
+    assert check.verdict == "failed"
+    assert "above the reference" in check.summary
+
+
+def test_a_solver_stopped_early_fails(study):
+    with pytest.warns(ConvergenceWarning):
+        early = solve(study.loss, study.fusion, 0.05, max_iter=2, polish=False)
+    assert "did not converge" in verify(study.loss, study.fusion, 0.05, early).summary
+
+
+def test_a_solution_of_another_problem_fails(study):
+    assert not verify(study.loss, study.fusion, 0.05, solve(study.loss, study.fusion, 0.06)).passed
+
+
+def test_an_inaccurate_status_is_no_reference(study, monkeypatch):
+    limit = {"clarabel": {"max_iter": 3}, "scs": {"max_iters": 3}}
+    monkeypatch.setattr(reference, "solver_options", lambda solver, _: limit[solver])
+    check = verify(study.loss, study.fusion, 0.05)
+    assert (check.verdict, check.passed) == ("inconclusive", False)
+    with pytest.warns(ConvergenceWarning):
+        assert not solve(study.loss, study.fusion, 0.05, "clarabel").converged
+
+
+def test_only_what_is_unique_is_judged(study):
+    loss = LeastSquares(study.X[:, [0, 1, 1]], study.y, study.treatment)
+    other = solve(loss, study.fusion, 0.05).coef + np.array([0, 3, -3])
+    check = certify(loss, study.fusion, 0.05, other)
+    assert check.passed
+    assert not check.unique
+    assert check.coef_distance > 1
+
+
+def test_given_coefficients_are_matched_by_label(study):
+    coef = solve(study.loss, study.fusion, 0.05).coef
+    table = pd.DataFrame(coef, index=study.loss.treatments)[::-1]
+    assert certify(study.loss, study.fusion, 0.05, table).passed
+    assert not certify(study.loss, study.fusion, 0.05, table.to_numpy()).passed
