@@ -1,0 +1,136 @@
+"""The fusion path against conic solvers, our reference against a hand-written loop, the tree."""
+
+import time
+import warnings
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from fusionitr import LeastSquares, cluster_tree, lambda_grid, refine_path, solve_path
+from fusionitr.solvers.reference import TOLERANCES, solver_options
+from validation.benchmarks.cases import Case, Timed
+from validation.benchmarks.problems import PDX, Data, Judge, adaptive_fusion, pdx, simulated
+
+SHAPES = [
+    (400, 10, 3),
+    (600, 20, 5),
+    (2000, 20, 10, 0.8),
+    (847, 20, 94),
+    (5000, 50, 10),
+    (20000, 100, 10),
+]
+LOOSE_TO_TIGHT = (1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-9, 1e-10, 1e-11, 1e-12)
+
+
+def cases(quick: bool) -> Iterator[Case]:
+    problems = [(simulated(*shape), "") for shape in SHAPES[: 1 if quick else None]]
+    if PDX.is_dir() and not quick:
+        problems.append((pdx(), "PDX: "))
+    for data, name in problems:
+        yield path_case(data, name + data.size)
+    for shape in SHAPES[: 1 if quick else 3]:
+        yield _reference_case(simulated(*shape))
+    for shape in [SHAPES[0]] if quick else [SHAPES[1], SHAPES[-1]]:
+        data = simulated(*shape)
+        path = solve_path(LeastSquares(*data), adaptive_fusion(data))
+        yield Case("refined tree", data.size, lambda p=path: cluster_tree(refine_path(p)).linkage)
+
+
+def path_case(data: Data, size: str) -> Case:
+    """Our time includes the pass over the rows. The peers' excludes that and their compilation."""
+    judge = _judge(data)
+    ours = partial(_our_path, data, judge, "fista")
+    allowed, finishes = judge.allowed(judge.objectives(ours())), [np.inf]
+    peers = {
+        name: ConicPath(judge, name, allowed, finishes) for name in ("OSQP", "SCS", "Clarabel")
+    }
+    return Case("fusion path", size, ours, peers, judge)
+
+
+def gram_program(judge: Judge) -> tuple[cp.Problem, cp.Variable, cp.Parameter]:
+    """The problem on each arm's Gram matrix, with lambda as a parameter of the objective alone."""
+    gram, _, moment, _ = judge.loss.quadratic
+    moment = moment + gram @ judge.loss.origin
+    first, second, weights = judge.penalty.edges(len(gram))
+    arms = sparse.eye(len(gram), format="csr")
+    differences = sparse.kron(arms[first] - arms[second], sparse.eye(gram.shape[1]))
+    coef, lam = cp.Variable(moment.size), cp.Parameter(nonneg=True)
+    loss = cp.quad_form(coef, cp.psd_wrap(sparse.block_diag(gram))) / 2 - moment.ravel() @ coef
+    penalty = np.repeat(weights, gram.shape[1]) @ cp.abs(differences @ coef)
+    return cp.Problem(cp.Minimize(loss + lam * penalty)), coef, lam
+
+
+class ConicPath:
+    """A conic solver, compiled once and warm-started, at the loosest tolerance that is accurate.
+
+    The search for that tolerance is not timed. A solver is stopped, and gives no result, once it
+    is well past the time that another took to finish: ``finishes`` is shared between them.
+    """
+
+    def __init__(self, judge: Judge, name: str, allowed: np.ndarray, finishes: list[float]) -> None:
+        self.judge, self.solver = judge, name.upper()
+        self.allowed, self.finishes = allowed, finishes
+        self.tolerances, self.finished = list(LOOSE_TO_TIGHT), False
+
+    def __call__(self) -> Timed:
+        while self.tolerances and (timed := self._run(self.tolerances[0])) is None:
+            del self.tolerances[0]
+        return timed if self.tolerances else Timed(np.inf)
+
+    def _run(self, tolerance: float) -> Timed | None:
+        program, coef, lam = gram_program(self.judge)
+        lam.value = self.judge.lams[0]
+        program.get_problem_data(self.solver)
+        seconds, coefs, limit = 0.0, [], np.inf if self.finished else 1.2 * min(self.finishes)
+        for lam.value, allowed in zip(self.judge.lams, self.allowed, strict=True):
+            began = time.perf_counter()
+            with warnings.catch_warnings(action="ignore"):
+                try:
+                    program.solve(self.solver, warm_start=True, **self._options(tolerance, limit))
+                except cp.SolverError:
+                    return None
+            seconds += time.perf_counter() - began
+            if seconds > limit:
+                return Timed(np.inf)
+            coefs.append(coef.value.reshape(self.judge.loss.shape))
+            if self.judge.objective(coefs[-1], lam.value) > allowed:
+                return None
+        self.finished = True
+        self.finishes.append(seconds)
+        return Timed(seconds, coefs)
+
+    def _options(self, tolerance: float, limit: float) -> dict[str, Any]:
+        limit = min(limit, 1e6)
+        if self.solver == "CLARABEL":
+            return solver_options("clarabel", tolerance)
+        if self.solver == "SCS":
+            return {"eps_abs": tolerance, "eps_rel": tolerance, "time_limit_secs": limit}
+        return {"eps_abs": tolerance, "eps_rel": tolerance, "time_limit": limit, "max_iter": 10**6}
+
+
+def _reference_case(data: Data) -> Case:
+    judge = _judge(data)
+
+    def hand_written() -> list[np.ndarray]:
+        program, coef, lam = gram_program(_judge(data, judge))
+        coefs = []
+        for lam.value in judge.lams:
+            program.solve("CLARABEL", **solver_options("clarabel", TOLERANCES["clarabel"][0]))
+            coefs.append(coef.value.reshape(judge.loss.shape))
+        return coefs
+
+    ours = partial(_our_path, data, judge, "clarabel")
+    return Case("reference path", data.size, ours, {"hand-written cvxpy": hand_written}, judge)
+
+
+def _judge(data: Data, like: Judge | None = None) -> Judge:
+    penalty = like.penalty if like else adaptive_fusion(data)
+    return Judge(data, penalty, like.lams if like else lambda_grid(LeastSquares(*data), penalty))
+
+
+def _our_path(data: Data, judge: Judge, solver: str) -> np.ndarray:
+    return solve_path(LeastSquares(*data), judge.penalty, judge.lams, solver).coefs
