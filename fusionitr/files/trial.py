@@ -2,7 +2,10 @@
 
 import fnmatch
 import re
+import shlex
+import unicodedata
 import warnings
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -13,6 +16,7 @@ import pandas as pd
 
 from fusionitr.arrays import Bools, Ints
 from fusionitr.errors import InputError
+from fusionitr.files.cells import MISSING_NUMBER
 from fusionitr.files.names import matching_names
 from fusionitr.files.table import TableFile
 from fusionitr.inputs.covariates import listed, refuse_gaps
@@ -85,6 +89,8 @@ def read_trial(
     data["X"] = pd.DataFrame(X, index=data["y"].index, copy=False)
 
     notes = [f"Left out {name!r}: {why}." for name, why in left_out.items()]
+    for name, column in {named["treatment"]: data["treatment"], **X}.items():
+        notes += _doubts(name, column) if column.dtype != float else []
     if not covariates:
         _refuse_leak(data["X"], data["y"])
         notes.append(
@@ -193,6 +199,20 @@ def _is_identifier(values: np.ndarray) -> bool:
         return False
     steps = np.diff(values)
     return bool((steps > 0).all() or np.median(np.diff(np.sort(values))) <= n / 10)
+
+
+def _doubts(name: str, column: pd.Series) -> list[str]:
+    """Notes on labels that were taken as written, but may be a gap or a slip of the pen."""
+    notes, spellings = [], defaultdict(list)
+    for label in map(str, column.unique()):
+        spellings[unicodedata.normalize("NFKC", label).rstrip(".,;: ")].append(label)
+        if label.lower() in MISSING_NUMBER:
+            notes.append(
+                f"In {name!r}, {label!r} was read as a label. If it means that the value is "
+                f"missing, give --missing {shlex.quote(label)}."
+            )
+    alike = [labels for labels in spellings.values() if len(labels) > 1]
+    return notes + [f"In {name!r}, {listed(labels)} were read as different." for labels in alike]
 
 
 def _refuse_leak(X: pd.DataFrame, y: pd.Series) -> None:

@@ -100,6 +100,14 @@ def test_thin_arms_and_idle_columns(fit, trial):
     assert result["verification"]["verdict"] == "passed"
 
 
+def test_doubtful_labels_are_pointed_out(fit, trial):
+    notes = fit(trial.assign(site=["lung"] * 159 + ["lung."]), "--groups", 2)["notes"]
+    assert "In 'site', 'lung', 'lung.' were read as different." in notes
+    assert any("give --missing NA." in note for note in notes)
+    dropped = fit(trial, "--missing", "NA", "--drop-missing", "--groups", 2)
+    assert dropped["treatments"] == [arm for arm in ARMS if arm != "NA"]
+
+
 def test_more_columns_than_rows(fit, trial):
     genes = pd.DataFrame(np.random.default_rng(1).normal(size=(30, 40))).add_prefix("gene_")
     result = fit(trial[:30].join(genes), "--covariates", "age,gene_*")
