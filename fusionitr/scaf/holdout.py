@@ -14,6 +14,7 @@ from fusionitr.scaf.fusion import fuse
 from fusionitr.scaf.pilot import fit_pilot
 from fusionitr.scaf.ridge import Fit
 from fusionitr.scaf.settings import Settings
+from fusionitr.scaf.subjects import shared_errors
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,27 +62,35 @@ def _fold(
     pilot = fit_pilot(train, settings, np.random.default_rng(seed))
     fusion = fuse(pilot, rows.trial, settings, lams)
     fits = [candidate.fit for candidate in propose(fusion, settings)]
-    trial, sums, products, subjects = rows.trial, 0.0, 0.0, 0.0
-    for part in test.parts(2 * len(fits) + trial.n_arms):
+    trial, count, sums, products, subjects = rows.trial, len(fits), 0.0, 0.0, 0.0
+    for part in test.parts(3 * count + trial.n_arms):
         if settings.criterion == "value":
             terms = _values(pilot.design, fits, rows, part, settings.smaller_is_better)
         else:
             terms = _errors(pilot.design, fits, rows, part)
-        sums = sums + terms.sum(axis=0)
         if trial.subject is None:
+            terms = terms[:, : 2 * count]
+            sums = sums + terms.sum(axis=0)
             products = products + terms.T @ (terms / trial.weight[part, None])
         else:
             cells = (np.ones(len(part)), (trial.subject[part], np.arange(len(part))))
-            subjects = (
-                subjects + csr_array(cells, shape=(trial.subject.max() + 1, len(part))) @ terms
-            )
-    return sums, products if trial.subject is None else subjects.T @ subjects
+            subjects = subjects + csr_array(cells, (trial.subject.max() + 1, len(part))) @ terms
+    if trial.subject is None:
+        return np.asarray(sums), np.asarray(products)
+    terms = np.asarray(subjects)[np.unique(trial.subject[test.index])]
+    if settings.criterion == "auto":
+        squares, size, total = np.split(terms, 3, axis=1)
+        squares -= shared_errors(size, total, squares)
+    terms = terms[:, : 2 * count]
+    return terms.sum(axis=0), terms.T @ terms
 
 
 def _errors(design: Design, fits: list[Fit], rows: Rows, part: Ints) -> Floats:
+    """Side by side, the weight times each fit's residual to the powers 2, 0 and 1."""
     table, arm, weight = design.table_of(rows, part), rows.trial.arm[part], rows.weight[part, None]
     residuals = np.column_stack([fit.residuals(table, arm) for fit in fits]) * design.scale[-1]
-    return np.hstack([weight * residuals**2, np.broadcast_to(weight, residuals.shape)])
+    weighted = weight * residuals
+    return np.hstack([weighted * residuals, np.broadcast_to(weight, residuals.shape), weighted])
 
 
 def _values(design: Design, fits: list[Fit], rows: Rows, part: Ints, smaller: bool) -> Floats:

@@ -14,12 +14,11 @@ from fusionitr.scaf.ridge import Fit, Moments, Prior, least_squares, posterior
 from fusionitr.scaf.screening import screen
 from fusionitr.scaf.settings import Settings
 from fusionitr.scaf.shrinkage import Shrunken, first_prior, shrink
+from fusionitr.scaf.subjects import correlation, discounted, repeats
 from fusionitr.scaf.wide import most_columns, working_set
 
 _ROUNDS = 2  # of revising the working set, and of revising the main effect
-_PLAUSIBLE = (
-    0.25  # the unfused fit keeps, well shrunken, a covariate that is this likely a modifier
-)
+_PLAUSIBLE = 0.25  # the unfused fit keeps, well shrunken, a covariate this likely to be a modifier
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +45,17 @@ class Pilot:
 
 
 def fit_pilot(rows: Rows, settings: Settings, rng: np.random.Generator) -> Pilot:
-    """Fit the unfused model, and again whenever its residuals improve the table."""
+    """Fit the unfused model. A subject's repeats of an arm first count once, then as they merit."""
+    if settings.shrink and (cell := repeats(rows)) is not None:
+        first = _refined(discounted(rows, cell, 1.0), settings, rng)
+        rows = discounted(
+            rows, cell, correlation(rows, cell, first.design, first.unfused.posterior)
+        )
+    return _refined(rows, settings, rng)
+
+
+def _refined(rows: Rows, settings: Settings, rng: np.random.Generator) -> Pilot:
+    """Fit, and again whenever the residuals improve the table."""
     design = Design.fit(rows)
     size = most_columns(rows.weight[rows.index].sum())
     if settings.screening and len(design.columns) > size:

@@ -150,7 +150,7 @@ class Posterior:
 
 
 def posterior(moments: Moments, labels: Ints, prior: Prior) -> Posterior:
-    """Integrate out the deviations, the centres and the main effect in turn, and substitute back."""
+    """Integrate out the deviations, centres and main effect in turn, and substitute back."""
     x, cross, reduced, log_det = prior.x, moments.sums[:, prior.x], moments.total, 0.0
     if prior.deviation is not None:
         _, arm_slope, reduced, log_det = _integrate(cross, x, prior.deviation, reduced)

@@ -41,7 +41,7 @@ class Search:
         self.ridge = np.diag([1.0] * d + [1e200])
 
     def evidence(self, groups: Floats, sizes: Floats | Ints | int) -> Floats:
-        """``(b' (I + G)^-1 b - log det(I + G)) / 2`` and the prior's term, for a stack of groups."""
+        """``(b' (I + G)^-1 b - log det(I + G)) / 2`` and the prior's term, for many groups."""
         root = np.linalg.cholesky(groups + self.ridge)
         border, diagonal = root[:, -1, :-1], np.einsum("gkk->gk", root)[:, :-1]
         fit = np.einsum("gk,gk->g", border, border) / 2 - np.log(diagonal).sum(axis=1)

@@ -1,0 +1,141 @@
+"""Data that break estimators like this one."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fusionitr import SCAF, InputError
+
+GROUPS = [["a", "b", "c"], ["d", "e"]]
+
+
+def fit(*data, **extra):
+    return SCAF(random_state=0).fit(*data, **extra)
+
+
+def test_thin_arms_fit_and_are_named(data):
+    X, y, arm = data
+    model = fit(X, y, np.concatenate([["one", "two", "two"], arm[3:]]))
+    assert model.thin_arms_ == ["one", "two"]
+    assert any("Too few rows" in note and "two" in note for note in model.summary().notes)
+    assert np.isfinite(model.predict_outcome(X)).all()
+
+
+def test_more_columns_than_rows_and_duplicates(trial):
+    X, y, arm = trial(90, noise=0.3)
+    extra = pd.DataFrame(np.random.default_rng(1).normal(size=(90, 120))).add_prefix("noise")
+    X = X.assign(twin=X["dose"]).join(extra)
+    model = fit(X, y, arm)
+    assert model.solution_.converged
+    assert (model.groups_, model.modifiers_) == (GROUPS, ["age"])
+    assert np.isfinite(model.predict_outcome(X)).all()
+
+
+@pytest.mark.parametrize("make", [SCAF, SCAF.as_published])
+def test_constant_columns(data, make):
+    X, y, arm = data
+    X = X.assign(all=0.1, in_arm=X["count"] ** 2 * (arm != "a"), once=np.arange(len(y)) == 0)
+    model = make(cv=3, n_lams=6, random_state=0).fit(X, y, arm)
+    assert "all" not in model.modifiers_
+    assert "age" in model.modifiers_
+    assert np.isfinite(model.coef_.to_numpy()).all()
+
+
+@pytest.mark.parametrize("make", [SCAF, SCAF.as_published])
+def test_a_constant_outcome_gives_one_group(data, make):
+    X, y, arm = data
+    model = make(cv=2, random_state=0).fit(X, np.full(len(y), 0.1), arm)
+    assert len(model.groups_) == 1
+    np.testing.assert_allclose(model.predict_outcome(X), 0.1)
+
+
+def test_an_outcome_without_noise(trial):
+    model = fit(*trial(noise=0))
+    assert (model.groups_, model.modifiers_) == (GROUPS, ["age"])
+
+
+@pytest.mark.parametrize(
+    "labels", [[40, 7, 1000, -3, 12], ["<b>x</b>", "=1+1", "$5 to $10", "NA", "None"]], ids=str
+)
+def test_labels_come_back_and_do_not_matter(data, fitted, labels):
+    X, y, arm = data
+    names = dict(zip("abcde", labels, strict=True))
+    treatment = pd.Categorical(pd.Series(arm).map(names), [*labels, labels[0] * 2])
+    model = fit(X, y, treatment)
+    assert model.treatments_ == model.coef_.index.tolist() == sorted(labels)
+    assert sorted(model.groups_) == sorted(sorted(names[a] for a in g) for g in GROUPS)
+    assert model.predict(X).tolist() == [names[a] for a in fitted.predict(X)]
+    assert "<b>" not in model.summary()._repr_html_()
+    assert all(str(label) in repr(model.summary()) for label in labels)
+
+
+def test_a_category_is_kept_or_dropped_whole(data):
+    X, y, arm = data
+    rng = np.random.default_rng(1)
+    X = X.assign(site=rng.choice(list("pqr"), len(y)), hand=rng.choice(["left", "right"], len(y)))
+    model = fit(X, y + 3 * (X["site"] == "q") * np.isin(arm, GROUPS[0]), arm)
+    assert model.modifiers_ == ["age", "site"]
+    assert (model.coef_.filter(like="site") != 0).all(axis=None)
+    with pytest.raises(InputError, match="moon"):
+        model.predict(X.assign(site="moon"))
+
+
+def test_columns_are_matched_by_name(data, fitted):
+    X = data[0]
+    moved = X[["count", "age", "dose"]]
+    np.testing.assert_array_equal(fitted.predict_outcome(moved), fitted.predict_outcome(X))
+    with pytest.raises(InputError, match="age"):
+        fitted.predict(X.drop(columns="age"))
+    with pytest.raises(InputError, match="age"):
+        fitted.predict(X.assign(age=np.inf))
+
+
+def test_bad_data_are_refused(data):
+    X, y, arm = data
+    for arguments, cause in [
+        ((X, y, y), "discrete"),
+        ((X, y, ["a"] * len(y)), "discrete"),
+        ((X.assign(dose=np.nan), y, arm), "dose"),
+        ((X, pd.Series(y, X.index + 1), arm), "index"),
+        ((X, y, arm, 0.0), "propensit"),
+        ((X, y, arm, np.full((len(y), 5), 0.3)), "sum"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            fit(*arguments)
+
+
+@pytest.mark.parametrize("make", [SCAF, SCAF.as_published])
+def test_units_shifts_and_row_order_do_not_matter(trial, make):
+    X, y, arm = trial(noise=3.0)  # so noisy that the choice is close
+    order = np.random.default_rng(0).permutation(len(y))
+    other = (X * [1e-6, 1e6, 1] + [0, 0, 1e6]).iloc[order]
+    model = make(n_lams=8, random_state=0).fit(X, y, arm)
+    for outcome in (1e-6 * y, y + 1e6):
+        changed = make(n_lams=8, random_state=0).fit(other, outcome[order], arm[order])
+        assert changed.groups_ == model.groups_
+        np.testing.assert_array_equal(changed.predict(other), model.predict(X)[order])
+
+
+def test_smaller_is_better(data, fitted):
+    X, y, arm = data
+    model = SCAF(smaller_is_better=True, random_state=0).fit(X, -y, arm)
+    assert np.mean(model.predict(X) == fitted.predict(X)) > 0.99
+    assert "smaller is better" in repr(model.summary())
+
+
+def test_weights_repeat_and_delete_rows(data):
+    X, y, arm = data
+    weight = np.random.default_rng(0).integers(0, 3, len(y))
+    folds, rows = np.arange(len(y)) % 3, np.repeat(np.arange(len(y)), weight)
+    weighted = SCAF(cv=folds, random_state=0).fit(X, y, arm, sample_weight=weight)
+    repeated = SCAF(cv=folds[rows], random_state=0).fit(X.iloc[rows], y[rows], arm[rows])
+    np.testing.assert_allclose(weighted.coef_, repeated.coef_, rtol=1e-6)
+    np.testing.assert_allclose(weighted.tuning_["score"], repeated.tuning_["score"], rtol=1e-6)
+
+
+def test_copies_of_a_subject_count_once(data, fitted):
+    X, y, arm = data
+    rows = np.repeat(np.arange(len(y)), 8)
+    model = fit(X.iloc[rows], y[rows], arm[rows], subject=rows)
+    assert (model.groups_, model.modifiers_) == (GROUPS, ["age"])
+    np.testing.assert_allclose(model.coef_, fitted.coef_, rtol=0.02)
