@@ -1,23 +1,21 @@
 """Which candidate is kept."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from fusionitr.arrays import Bools, Floats
-from fusionitr.scaf.candidates import (
-    ARMS,
-    GROUPS,
-    GROUPS_REFIT,
-    LOOSE,
-    NO_MODIFIERS,
-    ONE_GROUP,
-    PENALISED,
-    Candidate,
-)
+from fusionitr.arrays import Bools, Floats, Ints
+from fusionitr.scaf.candidates import Candidate, Kind
+from fusionitr.scaf.design import Rows
 from fusionitr.scaf.holdout import Scores
-from fusionitr.scaf.ridge import Moments
+from fusionitr.scaf.pilot import Pilot
+from fusionitr.scaf.ridge import Fit, Moments
 
-_CLEAR = 2.0
-_BOUND = 2.5
+_ROWS = 2000  # on which two rules are compared
+_DECISIVE = 3.0  # a lead in held-out error, in standard errors, that needs no other support
+_CLEAR = 2.2  # the support at which the groups give way to a finer fit
+_MOST_EVIDENCE = 4.0  # a log Bayes factor counts for no more, since it assumes the model
+_COSTLY, _SLIGHT = 0.35, 0.03  # shortfalls, in standard errors of one arm's own estimate
 
 
 def bic(moments: Moments, candidates: list[Candidate]) -> Floats:
@@ -37,32 +35,113 @@ def least(scores: Floats, candidates: list[Candidate], allowed: Bools) -> int:
     return int(min(tied, key=lambda k: candidates[k].fit.n_groups))
 
 
-def simplest_adequate(
-    scores: Scores, candidates: list[Candidate], allowed: Bools, independent: bool
-) -> int:
-    """Keep the groups, unless a finer fit is clearly better or a plainer one no worse.
+def preference(fit: Fit, moments: Moments, sizes: Floats, smaller_is_better: bool) -> Ints:
+    """The arms from most rows to fewest. Ties go by mean residual, and not by label."""
+    residual = fit.residual_products(moments)[:, 0] / np.maximum(moments.sums[:, 0, 0], 1e-300)
+    worse = residual.round(8) * (1 if smaller_is_better else -1)
+    return np.lexsort((worse, -(sizes / sizes.sum()).round(12)))
 
-    Held-out error assumes little, but is noisy. The evidence is sharp, but assumes the model and
-    independent rows. A fit's support over another is its lead in held-out error, in standard
-    errors, plus a bounded part of its log Bayes factor if the rows are independent.
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """The default criterion: the plainest fit that is not clearly beaten.
+
+    It weighs two witnesses. Held-out error assumes little, but is noisy. The evidence, or marginal
+    likelihood, is sharp, but assumes the model and independent rows.
     """
 
-    def best(*kinds: str) -> int | None:
-        among = allowed & np.isin([candidate.kind for candidate in candidates], kinds)
-        return least(scores.mean, candidates, among) if among.any() else None
+    candidates: list[Candidate]
+    allowed: Bools
+    scores: Scores
+    rows: Rows
+    pilot: Pilot
+    smaller_is_better: bool
 
-    def support(a: int, b: int, trust: float) -> float:
-        lead = (scores.mean[b] - scores.mean[a]) / max(scores.error_beside(b)[a], scores.rounding)
-        factor = np.nan_to_num(candidates[a].evidence - candidates[b].evidence)
-        return float(lead + independent * trust * np.clip(factor, -_BOUND, _BOUND))
+    def best(self) -> int:
+        """Do the arms differ? Does that depend on the patient? Are they alike within groups?"""
+        groups = self._best(Kind.GROUPS_REFIT, Kind.GROUPS)
+        if groups is None:
+            return least(self.scores.mean, self.candidates, self.allowed)
+        chosen = self._groups_or_finer(groups)
+        none, means = self._best(Kind.ONE_GROUP), self._best(Kind.MEANS)
+        richer = (Kind.GROUPS, Kind.ARMS)
+        if means is not None and not self._beats(chosen, means, richer, -0.5):
+            chosen = self._means(means)
+        if none is not None:
+            bar = effect_threshold(self.pilot.moments)
+            found = self._beats(chosen, none, richer, bar)
+            if not (found or self._beats(chosen, none, (Kind.MEANS,), 1.0)):
+                return none
+        return chosen
 
-    chosen, finer = best(GROUPS_REFIT, GROUPS), best(PENALISED, LOOSE, ARMS)
-    if chosen is None or finer is None:
-        return least(scores.mean, candidates, allowed)
-    means, none = best(NO_MODIFIERS), best(ONE_GROUP)
-    if support(finer, chosen, 0.3) > _CLEAR or (none and candidates[chosen].fit.n_groups == 1):
-        chosen = finer
-    for plainer in (means, none):
-        if plainer and support(chosen, plainer, 1.0) < (0.3 if independent else 1.5):
-            chosen = plainer
-    return chosen
+    def _groups_or_finer(self, groups: int) -> int:
+        """The groups, unless a finer fit is clearly better or doubt about them is costly."""
+        finer = self._best(Kind.PENALISED, Kind.LOOSE, Kind.ARMS, Kind.AVERAGED)
+        averaged = self._best(Kind.AVERAGED)
+        assert finer is not None  # the end of the path is always allowed
+        if averaged is not None and (
+            self.candidates[groups].fit.n_groups == 1 or self._shortfall(groups, averaged) > _COSTLY
+        ):
+            return finer
+        factor = np.clip(
+            self._factor((Kind.LOOSE, Kind.ARMS), groups), -_MOST_EVIDENCE, _MOST_EVIDENCE
+        )
+        if self._lead(finer, groups) + factor / 2 <= _CLEAR:
+            return groups
+        return finer if self._shortfall(groups, finer) > _SLIGHT else groups
+
+    def _means(self, means: int) -> int:
+        """Without modifiers: groups, if they are much the likelier or give the same arm."""
+        groups = self._best(Kind.NO_MODIFIERS)
+        if groups is None or self.candidates[groups].fit.n_groups == 1:
+            return means
+        likelier = self._factor((Kind.NO_MODIFIERS,), means) > _MOST_EVIDENCE
+        return groups if likelier or self._shortfall(groups, means) < _SLIGHT else means
+
+    def _beats(self, fit: int, plain: int, kinds: tuple[Kind, ...], bar: float) -> bool:
+        """Whether the evidence for ``kinds`` passes the bar, and held-out error lets it stand.
+
+        Where rows share subjects, held-out error must also agree with it.
+        """
+        subject, lead = self.rows.trial.subject, self._lead(fit, plain)
+        independent = subject is None or subject.max() + 1 == len(subject)
+        stands = lead > (-1.5 if independent else 1.0)
+        return lead > _DECISIVE or (stands and self._factor(kinds, plain) > bar)
+
+    def _best(self, *kinds: Kind) -> int | None:
+        among = self.allowed & np.array([candidate.kind in kinds for candidate in self.candidates])
+        return least(self.scores.mean, self.candidates, among) if among.any() else None
+
+    def _lead(self, fit: int, other: int) -> float:
+        """How much less a fit's held-out error is, in standard errors."""
+        error = max(self.scores.error_beside(other)[fit], self.scores.rounding)
+        return float(self.scores.mean[other] - self.scores.mean[fit]) / error
+
+    def _factor(self, kinds: tuple[Kind, ...], other: int) -> float:
+        """The largest log Bayes factor of these kinds of fit; 0 if there are none."""
+        base = self.candidates[other].evidence
+        return max((c.evidence - base for c in self.candidates if c.kind in kinds), default=0.0)
+
+    def _shortfall(self, groups: int, finer: int) -> float:
+        """What the groups' rule would lose if the finer fit were true."""
+        moments, trial, part = self.pilot.moments, self.rows.trial, self.rows.order[:_ROWS]
+        table = self.pilot.design.table(trial.X[part], learned=np.zeros(len(part)))
+        table *= -1 if self.smaller_is_better else 1
+        coarse, fine = self.candidates[groups].fit, self.candidates[finer].fit
+        arms = preference(coarse, moments, trial.arm_sizes, self.smaller_is_better)
+        arms = arms[np.unique(coarse.labels[arms], return_index=True)[1]]
+        given = arms[(table[:, coarse.x] @ coarse.coef[arms].T).argmax(axis=1)]
+        gains = table[:, fine.x] @ fine.coef.T
+        lost = gains.max(axis=1) - gains[np.arange(len(part)), given]
+        variance = self.pilot.unfused.posterior.noise * len(coarse.x) * moments.n_arms / moments.n
+        return float(np.average(lost, weights=trial.weight[part]) / np.sqrt(variance))
+
+
+def effect_threshold(moments: Moments) -> float:
+    """The log Bayes factor that about 5% of trials with no treatment effect exceed.
+
+    A line through simulated quantiles, for 2 to 40 arms and 3 to 30 covariates. It is mostly
+    below 0 because the prior expects effects larger than the weakest that are worth finding.
+    """
+    slopes = moments.n_arms * (moments.blocks[-1] + 1)
+    return float(max(0.8 - 0.24 * np.log(slopes), -0.8))

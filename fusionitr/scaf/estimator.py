@@ -13,7 +13,8 @@ from fusionitr.inputs.trial import Trial, as_trial
 from fusionitr.learners import chunks
 from fusionitr.penalties import Penalty
 from fusionitr.rule import Rule
-from fusionitr.scaf.candidates import GROUPS_REFIT, REFIT
+from fusionitr.scaf.candidates import Kind
+from fusionitr.scaf.choice import preference
 from fusionitr.scaf.design import intercept_name
 from fusionitr.scaf.pilot import Pilot
 from fusionitr.scaf.pipeline import place, select
@@ -206,7 +207,7 @@ class SCAF(BaseEstimator):
         self.groups_, self.modifiers_ = rule.groups, rule.modifiers
         arms = pd.Index(trial.treatments, name="treatment", tupleize_cols=False)
         self.coef_ = pd.DataFrame(rule.coef, arms, [intercept_name(trial), *trial.encoder.columns])
-        self.refitted_ = selection.chosen.kind in (REFIT, GROUPS_REFIT)
+        self.refitted_ = selection.chosen.kind in (Kind.REFIT, Kind.GROUPS_REFIT)
         self.path_, self.tree_, self.initial_tree_ = fusion.path, fusion.tree, first.tree
         self.searched_ = fusion is not first
         self.solution_, self.loss_, self.lam_ = solution, solution.loss, solution.lam
@@ -254,12 +255,10 @@ class SCAF(BaseEstimator):
 
 
 def _rule(fit: Fit, pilot: Pilot, trial: Trial, smaller_is_better: bool) -> Rule:
-    """Arms with equally many rows are ranked by their mean residual, and not by their labels."""
+    """The fit in the data's units, centred over the arms."""
     centred = (fit.coef - fit.coef.mean(axis=0)) * (np.ptp(fit.coef, axis=0) > 1e-7)
     coef = pilot.design.in_user_units(fit.x, centred) + 0.0
     shares = trial.arm_sizes / trial.weight.sum()
-    residual = fit.residual_products(pilot.moments)[:, 0] / pilot.moments.sums[:, 0, 0]
-    residual = residual.round(8) * (1 if smaller_is_better else -1)
-    priority = np.argsort(np.lexsort((residual, -shares.round(12))))
+    priority = np.argsort(preference(fit, pilot.moments, trial.arm_sizes, smaller_is_better))
     labels = fit.labels
     return Rule(trial.encoder, trial.treatments, coef, labels, shares, priority, smaller_is_better)

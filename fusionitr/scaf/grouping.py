@@ -7,7 +7,7 @@ import numpy as np
 
 from fusionitr.arrays import Ints
 from fusionitr.scaf.pilot import Pilot
-from fusionitr.scaf.ridge import Prior, in_order, posterior
+from fusionitr.scaf.ridge import Fit, Prior, in_order, posterior
 from fusionitr.scaf.search import Search, log_prior
 from fusionitr.scaf.settings import Settings
 from fusionitr.scaf.shrinkage import Shrunken, shrink
@@ -45,14 +45,25 @@ def best_groups(pilot: Pilot, partitions: Iterable[Ints], settings: Settings) ->
     return _with_prior(grouped)
 
 
-def without_modifiers(pilot: Pilot) -> Shrunken:
-    """The best partition by the arms' means alone, under which everyone gets the same arm."""
+def over_partitions(pilot: Pilot, grouped: Shrunken) -> tuple[Fit, Prior]:
+    """The posterior mean over partitions, on the modifiers of the grouped and the unfused fit."""
+    labels, variances = grouped.posterior.fit.labels, np.zeros(pilot.moments.width)
+    for prior in (grouped.posterior.prior, pilot.unfused.posterior.prior):
+        variances[prior.x] = np.maximum(variances[prior.x], prior.centre)
+    prior = Prior(np.flatnonzero(variances), variances[variances > 0], prior.main)
+    given = posterior(pilot.moments, labels, prior)
+    coef = Search(pilot.moments, given).average(labels)
+    return Fit(np.arange(len(labels)), prior.x, coef, given.fit.main), prior
+
+
+def without_modifiers(pilot: Pilot) -> tuple[Shrunken, Shrunken]:
+    """The arms' means alone, under which everyone gets the same arm: unfused, and grouped."""
     moments, given = pilot.moments, pilot.unfused.posterior.prior
     prior = Prior(given.x[:1], given.centre[:1], given.main)
     arms = np.arange(moments.n_arms)
-    unfused = shrink(moments, arms, prior, keep=None, learn_main=False).posterior
-    labels = Search(moments, unfused).improve(arms)
-    return _with_prior(shrink(moments, labels, unfused.prior, keep=None, learn_main=False))
+    unfused = shrink(moments, arms, prior, keep=None, learn_main=False)
+    labels, prior = Search(moments, unfused.posterior).improve(arms), unfused.posterior.prior
+    return unfused, _with_prior(shrink(moments, labels, prior, keep=None, learn_main=False))
 
 
 def one_group(pilot: Pilot) -> Shrunken:

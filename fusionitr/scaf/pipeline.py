@@ -12,7 +12,7 @@ from fusionitr.inputs.trial import Trial
 from fusionitr.propensity import Propensities, balancing_weights, estimate_propensity
 from fusionitr.scaf.balance import weights_matter
 from fusionitr.scaf.candidates import Candidate, fixed_cut, propose
-from fusionitr.scaf.choice import bic, least, simplest_adequate
+from fusionitr.scaf.choice import Choice, bic, least
 from fusionitr.scaf.design import Rows
 from fusionitr.scaf.fusion import Fusion, fuse
 from fusionitr.scaf.holdout import cross_validate
@@ -50,7 +50,7 @@ def select(trial: Trial, settings: Settings, rng: np.random.Generator) -> Select
         score, error, best = _tune(rows, fusion, candidates, settings, rng)
     tuning = pd.DataFrame(
         {
-            "fit": [candidate.kind for candidate in candidates],
+            "fit": [candidate.kind.value for candidate in candidates],
             "lam": [candidate.lam for candidate in candidates],
             "n_groups": [candidate.fit.n_groups for candidate in candidates],
             "score": score,
@@ -112,7 +112,9 @@ def _tune(
     folds = make_folds(rows.trial, settings.cv, rng)
     scores = cross_validate(rows, folds, settings, fusion.grid.lams, rng)
     if settings.criterion == "auto":
-        best = simplest_adequate(scores, candidates, allowed, rows.trial.subject is None)
+        best = Choice(
+            candidates, allowed, scores, rows, fusion.pilot, settings.smaller_is_better
+        ).best()
     else:
         gains = settings.criterion == "value" and not settings.smaller_is_better
         best = least(-scores.mean if gains else scores.mean, candidates, allowed)

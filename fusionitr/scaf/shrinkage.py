@@ -55,9 +55,11 @@ def shrink(
     for _ in range(_ROUNDS):
         prior = current.prior
         gains = _gains(moments, pooled, current, grid.variances)
-        chance, variance, log_marginal = grid.weigh(gains)
-        used = np.zeros(len(chance), dtype=bool)
+        used = np.zeros(len(gains), dtype=bool)
         used[blocks[prior.x]] = True
+        if keep is None:
+            gains[~used] = 0
+        chance, variance, log_marginal = grid.weigh(gains)
         wanted = used if keep is None else _step(moments, used, chance, keep, refused)
         refused += used & ~wanted
         before = np.zeros(len(chance))

@@ -104,7 +104,8 @@ def test_the_published_fit_written_out_plainly(data):
 
 def test_the_published_method_tunes_by_value(data):
     model = SCAF.as_published(random_state=0).fit(*data)
-    assert not (model.refitted_ or model.searched_)
+    assert not model.refitted_
+    assert not model.searched_
     assert np.all(np.diff(model.solution_.history) <= 1e-12)
     assert model.tuning_.query("chosen")["score"].item() == pytest.approx(4.0, abs=0.3)
     assert model.lam_ == model.tuning_.query("chosen")["lam"].item()
