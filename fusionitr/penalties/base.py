@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import cache
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import cvxpy as cp
 import numpy as np
@@ -154,12 +154,12 @@ class Penalty:
     @property
     def prox_form(self) -> str | None:
         """The method that FISTA calls: the one defined last, and among those the fastest."""
-        return _prox_facts(type(self))[0]
+        return _prox_facts(cast(type, type(self)))[0]
 
     @property
     def has_prox(self) -> bool:
         """Whether there is a prox that was written for this expression, not for a parent's."""
-        return _prox_facts(type(self))[1]
+        return _prox_facts(cast(type, type(self)))[1]
 
     def __add__(self, other: Any) -> "Penalty":
         from fusionitr.penalties.algebra import Sum

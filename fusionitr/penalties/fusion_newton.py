@@ -8,6 +8,8 @@ hold them, and otherwise pass each other. Either event changes the direction by 
 Runs never part here. FISTA's next prox does that, and only its residual decides convergence.
 """
 
+from typing import Any
+
 import numpy as np
 
 from fusionitr.arrays import Floats, Ints
@@ -45,7 +47,7 @@ def fusion_newton(
         return due
 
     try:
-        factor = np.linalg.cholesky(_hessian(quadratic, curvature, run, runs))
+        factor: Any = np.linalg.cholesky(_hessian(quadratic, curvature, run, runs))
     except Exception:  # rounding has made it indefinite, so FISTA goes on alone
         return 2 * spent
     step, moved = np.zeros(runs), np.empty(coef.shape)

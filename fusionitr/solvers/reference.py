@@ -8,10 +8,11 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from scipy.linalg import orth
 
 from fusionitr.arrays import Floats
 from fusionitr.errors import SolverError
-from fusionitr.losses import Rows
+from fusionitr.losses import NEGLIGIBLE, Rows
 from fusionitr.penalties import Penalty
 from fusionitr.solvers.problem import Problem
 
@@ -35,8 +36,9 @@ class Reference:
         fitted = cp.sum(cp.multiply(rows.X, coef[rows.arm]), axis=1)
         if rows.shared.any():
             norms = np.linalg.norm(rows.shared, axis=0)
-            shared = rows.shared[:, norms > 0] * spread / norms[norms > 0]
-            fitted += shared @ cp.Variable(shared.shape[1])
+            # Only the span of the shared columns matters, and Clarabel fails on dependent ones.
+            basis = orth(rows.shared[:, norms > 0] / norms[norms > 0], rcond=NEGLIGIBLE**0.5)
+            fitted += spread * basis @ cp.Variable(basis.shape[1])
         y = rows.y + rows.X @ (loss.origin - problem.anchor)
         squares = cp.sum_squares((y - fitted) / spread) / 2
         penalty = problem.penalty.checked_expression(coef / unit)

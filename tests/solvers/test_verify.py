@@ -60,3 +60,10 @@ def test_given_coefficients_are_matched_by_label(study):
     table = pd.DataFrame(coef, index=study.loss.treatments)[::-1]
     assert certify(study.loss, study.fusion, 0.05, table).passed
     assert not certify(study.loss, study.fusion, 0.05, table.to_numpy()).passed
+
+
+def test_clarabel_copes_with_many_dependent_shared_columns():
+    rng = np.random.default_rng(0)
+    X = np.tile(rng.normal(size=(12, 30)), (6, 1))
+    loss = LeastSquares(X[:, :2], rng.normal(size=72), np.repeat(range(6), 12), shared=X)
+    assert verify(loss, PairwiseFusion(), 0.005, solvers=("clarabel",)).passed
