@@ -1,5 +1,6 @@
 """Running a real trial: from its log so far to the next patients."""
 
+import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -89,7 +90,7 @@ def next_recruits(
     startup: int = 5,
     smaller_is_better: bool | None = None,
     level: float = 0.95,
-    random_state: int = 0,
+    random_state: int | None = None,
 ) -> Recruitment:
     """Say whom to recruit next and what to give them. The log is not changed.
 
@@ -115,7 +116,8 @@ def next_recruits(
         By default False, or as in the model behind ``groups``.
     random_state
         The trial's seed. A patient's draw depends on it and on the patient's number, so one seed
-        serves the whole trial. Whoever knows it and the log can foresee the next assignment.
+        serves the whole trial. Whoever knows it and the log can foresee the next assignment, so by
+        default each call draws a new one, which the result keeps as ``seed``.
 
     Examples
     --------
@@ -131,7 +133,8 @@ def next_recruits(
         refuse_slip(cells.subpopulations, rows.subpopulation, "subpopulation")
     if treatments is None and groups is None:
         refuse_slip(cells.treatments, rows.arm, "treatment")
-    n, seed = whole(n, "n", 0), whole(random_state, "random_state", 0)
+    seed = secrets.randbits(48) if random_state is None else random_state
+    n, seed = whole(n, "n", 0), whole(seed, "random_state", 0)
     check_limit(n, MAX_BATCH, "recruits at once")
     check_limit(n * cells.shape[0] * cells.shape[1], MAX_BATCH_CELLS, "recruits times cells")
     name, policy = as_policy(policy, margin)

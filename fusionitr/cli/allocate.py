@@ -76,7 +76,12 @@ def _column(role: str, words: str) -> options.Command:
 )
 @click.option("--smaller-is-better", is_flag=True, help="Seek small outcomes, not large ones.")
 @click.option("--level", type=float, default=0.95, show_default=True, help="Of the intervals.")
-@options.seed_option
+@click.option(
+    "--seed",
+    type=click.IntRange(0),
+    metavar="N",
+    help="Reproduces the draws; keep it secret.  [default: a new one, printed]",
+)
 @click.option("--follow-up", is_flag=True, help="LOG is a finished trial: design the next one.")
 @click.option("--half-width", type=POSITIVE, metavar="X", help="Follow-up: the precision to reach.")
 @click.option("--variance", type=POSITIVE, metavar="X", help="Follow-up: the loss to reach.")
@@ -95,7 +100,7 @@ def allocate(log: Path, reading: "Reading", **given: Any) -> None:
     """Say whom to recruit next and what to give them, from the trial's LOG so far.
 
     LOG has one row a patient, and is never changed. Until it holds every subpopulation and arm,
-    list them. Use one secret --seed for the whole trial.
+    list them.
 
     \b
       fusionitr allocate log.csv --subpopulations mild,severe --treatments a,b -n 4

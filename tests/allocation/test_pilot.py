@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +7,7 @@ import pytest
 from fusionitr import SCAF, InputError
 from fusionitr.allocation import Pilot, next_recruits, oracle_allocation
 
+recruit = partial(next_recruits, random_state=0)
 GROUPS = [[10, 40], [20], [30, 50, 70]]
 NAMES = {arm: f"group {k}" for k, group in enumerate(GROUPS, 1) for arm in group}
 
@@ -69,8 +72,8 @@ def test_resampling_draws_each_cells_own_outcomes(trial):
 
 
 def test_the_planner_compares_groups_and_gives_arms(trial):
-    plan = next_recruits(trial, 300, groups=GROUPS)
-    renamed = next_recruits(trial.assign(treatment=trial["treatment"].map(NAMES)), 300)
+    plan = recruit(trial, 300, groups=GROUPS)
+    renamed = recruit(trial.assign(treatment=trial["treatment"].map(NAMES)), 300)
     np.testing.assert_array_equal(plan.probabilities, renamed.probabilities)
     recruits = plan.recruits
     assert recruits["treatment"].map(NAMES).tolist() == recruits["group"].tolist()

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,8 @@ from fusionitr import InputError
 from fusionitr.allocation import next_recruits, simulate_trial
 from fusionitr.allocation.policies import POLICIES
 from validation.recruitment_coverage import coverage
+
+recruit = partial(next_recruits, random_state=0)
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -30,7 +34,7 @@ def test_planner_gives_the_simulators_probabilities_row_by_row(policy, batch, de
     for t in range(64):
         so_far = result.log(2)[:t].copy()
         so_far.loc[max(t // batch * batch - delay, 0) :, "outcome"] = np.nan
-        plan = next_recruits(so_far, **LABELS, **given)
+        plan = recruit(so_far, **LABELS, **given)
         np.testing.assert_allclose(plan.probabilities[0], result.probabilities[2, t], atol=1e-13)
 
 
@@ -38,36 +42,34 @@ def test_every_arm_keeps_its_floor_from_the_first_patient_on():
     chances = simulate_trial(MEANS, VARIANCES, 150, runs=30, record=30).probabilities
     offered = chances.sum(axis=3, keepdims=True)
     assert (chances >= offered * 0.4 / 3 - 1e-15).all()
-    assert (
-        next_recruits(None, 60, **LABELS).recruits["treatment_probability"].min() >= 0.4 / 3 - 1e-15
-    )
+    assert recruit(None, 60, **LABELS).recruits["treatment_probability"].min() >= 0.4 / 3 - 1e-15
 
 
 def test_a_batch_equals_single_recruits_and_leaves_the_log_alone(log):
     before = log.copy()
-    batch = next_recruits(log, 12, random_state=7).recruits
+    batch = recruit(log, 12, random_state=7).recruits
     pd.testing.assert_frame_equal(log, before)
     for t in range(12):
-        single = next_recruits(pd.concat([log, batch[:t]]), random_state=7).recruits
+        single = recruit(pd.concat([log, batch[:t]]), random_state=7).recruits
         assert single.iloc[0].tolist() == batch.iloc[t].tolist()
-    assert not next_recruits(log, 12, random_state=8).recruits.equals(batch)
+    assert not recruit(log, 12, random_state=8).recruits.equals(batch)
 
 
 def test_one_seed_draws_afresh_for_every_patient():
-    recruits = next_recruits(None, 1230, policy="random", **LABELS).recruits
+    recruits = recruit(None, 1230, policy="random", **LABELS).recruits
     assert stats.chisquare(recruits[30:].value_counts(["subpopulation", "treatment"])).pvalue > 0.01
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1e6])
 def test_units_shifts_and_row_order_change_nothing(log, scale):
     moved = log.assign(outcome=(log["outcome"] + 1e6) * scale).sample(frac=1, random_state=0)
-    plain, other = next_recruits(log, 10), next_recruits(moved, 10)
+    plain, other = recruit(log, 10), recruit(moved, 10)
     pd.testing.assert_frame_equal(plain.recruits, other.recruits)
     np.testing.assert_allclose(other.best["lower"], plain.best["lower"] * scale, rtol=1e-6)
 
 
 def test_report_matches_a_hand_calculation(log):
-    plan = next_recruits(log, 0, level=0.9, **LABELS)
+    plan = recruit(log, 0, level=0.9, **LABELS)
     cells = {key: rows.to_numpy() for key, rows in log.groupby(list(log.columns[:2]))["outcome"]}
     moments = {
         key: (y.mean(), y.std(ddof=1) * min(1 + 2 / (len(y) - 1) ** 0.5, 1.6) ** 0.5, len(y))
@@ -84,7 +86,7 @@ def test_report_matches_a_hand_calculation(log):
         assert [row.best, row.runner_up] == MEANS.columns[np.argsort(-mean)[:2]].tolist()
         draws = np.random.default_rng(0).normal(mean, sd / n**0.5, (100_000, 3))
         assert row.confidence == pytest.approx((draws.argmax(1) == mean.argmax()).mean(), abs=0.006)
-    mirrored = next_recruits(log.assign(outcome=-log["outcome"]), smaller_is_better=True, **LABELS)
+    mirrored = recruit(log.assign(outcome=-log["outcome"]), smaller_is_better=True, **LABELS)
     assert mirrored.best["best"].equals(plan.best["best"])
     np.testing.assert_allclose(mirrored.best["difference"], -plan.best["difference"])
     assert "smaller is better" in str(mirrored)
@@ -93,7 +95,7 @@ def test_report_matches_a_hand_calculation(log):
 @pytest.mark.parametrize(("no", "yes"), [(0, 1), (False, True), (10, 30)])
 def test_two_valued_outcomes_get_the_agresti_caffo_interval(no, yes):
     rows = {"subpopulation": 1, "treatment": 8 * [10] + 8 * [30], "outcome": 4 * [yes] + 12 * [no]}
-    best = next_recruits(pd.DataFrame(rows)).best.iloc[0]
+    best = recruit(pd.DataFrame(rows)).best.iloc[0]
     half = stats.norm.ppf(0.975) * (0.5 * 0.5 / 10 + 0.1 * 0.9 / 10) ** 0.5
     assert (best["best"], best["runner_up"]) == (10, 30)
     expected = np.array([0.5, 0.4 - half, 0.4 + half]) * (yes - no)
@@ -111,16 +113,16 @@ def test_intervals_cover_under_adaptive_sampling(outcomes):
 @pytest.mark.parametrize("outcome", [[np.nan] * 4, [5.0, None, None, None], [5.0] * 4])
 def test_too_little_evidence_is_reported_as_unknown(outcome):
     rows = pd.DataFrame({"subpopulation": "x", "treatment": list("abab"), "outcome": outcome})
-    plan = next_recruits(rows, 20, subpopulations=["x", "y"])
+    plan = recruit(rows, 20, subpopulations=["x", "y"])
     assert plan.best[["lower", "upper", "confidence"]].isna().all(axis=None)
     assert plan.best["best"].iloc[1] is None
     assert "nan" not in str(plan).lower()
 
 
 def test_only_available_subpopulations_with_room_are_chosen(log):
-    assert set(next_recruits(log, 5, available="NA").recruits["subpopulation"]) == {"NA"}
+    assert set(recruit(log, 5, available="NA").recruits["subpopulation"]) == {"NA"}
     cap = {"<b>x</b>": (log["subpopulation"] != "NA").sum() + 2}
-    assert (next_recruits(log, 40, caps=cap).recruits["subpopulation"] != "NA").sum() == 2
+    assert (recruit(log, 40, caps=cap).recruits["subpopulation"] != "NA").sum() == 2
 
 
 @pytest.mark.parametrize(
@@ -132,14 +134,14 @@ def test_a_slip_of_the_keyboard_does_not_become_an_arm(label, is_slip):
     rows = pd.DataFrame({"subpopulation": "all", "treatment": arms, "outcome": range(13)})
     if is_slip:
         with pytest.raises(InputError, match=r"patient 13 .* Is it 'placebo'"):
-            next_recruits(rows)
-    plan = next_recruits(rows, treatments=arms[-3:] if is_slip else None)
+            recruit(rows)
+    plan = recruit(rows, treatments=arms[-3:] if is_slip else None)
     assert plan.probabilities[0, 0].tolist() == pytest.approx([0.4 / 3, 0.4 / 3, 0.6 + 0.4 / 3])
 
 
 def test_unused_levels_are_not_arms(log):
     coded = log.astype({"treatment": pd.CategoricalDtype([*LABELS["treatments"], "unused"])})
-    pd.testing.assert_frame_equal(next_recruits(coded, 3).recruits, next_recruits(log, 3).recruits)
+    pd.testing.assert_frame_equal(recruit(coded, 3).recruits, recruit(log, 3).recruits)
 
 
 @pytest.mark.parametrize(
@@ -165,4 +167,4 @@ def test_unused_levels_are_not_arms(log):
 )
 def test_mistakes_are_named(log, columns, given, message):
     with pytest.raises(InputError, match=message):
-        next_recruits(log.assign(**columns), **given)
+        recruit(log.assign(**columns), **given)

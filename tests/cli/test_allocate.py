@@ -36,25 +36,43 @@ def test_the_command_is_the_python_planner_and_leaves_the_log_alone(run, log):
     assert Path("log.csv").read_bytes() == before
 
 
+def test_without_a_seed_draws_cannot_be_foreseen_but_can_be_reproduced(run, log):
+    first, second = (run("allocate", "log.csv", "-n", 6, "--json") for _ in range(2))
+    assert first["seed"] != second["seed"]
+    assert run("allocate", "log.csv", "-n", 6, "--json", "--seed", first["seed"]) == first
+
+
 @pytest.mark.parametrize("content", ["", "\n", "Stage,Arm,Y", "stage;arm;y\r\n"])
 def test_a_trial_starts_from_an_empty_log(run, content):
     Path("log.csv").write_text(content)
     assert "--subpopulations" in run("allocate", "log.csv", *COLUMNS, status=1)
     labels = ("--subpopulations", "1,2", "--treatments", '=1+1, NA, "a, b"')
-    result = run("allocate", "log.csv", *COLUMNS, *labels, "-n", 30, "--out", "next.csv", "--json")
+    result = run(
+        "allocate",
+        "log.csv",
+        *COLUMNS,
+        *labels,
+        "-n",
+        30,
+        "--seed",
+        0,
+        "--out",
+        "next.csv",
+        "--json",
+    )
     assert result["probabilities"][0] == 2 * [3 * [pytest.approx(1 / 6)]]
     assert set(read_table("next.csv", ["arm"])["arm"]) == set(ARMS)
     assert result["best"][0]["best"] is None
 
 
 def test_logs_as_people_save_them_give_the_same_recruits(run, log):
-    expected = run("allocate", "log.csv", "-n", 5, "--json")
+    expected = run("allocate", "log.csv", "-n", 5, "--seed", 0, "--json")
     theirs = log.set_axis(["Stage ", "ARM", "y"], axis=1).assign(note="seen")
     text = theirs.to_csv(sep=";", decimal=",", index=False, na_rep="pending")
     Path("semicolons.csv").write_text(f"Our trial\n\n{text}\n;;;\n", "utf-8-sig", newline="\r\n")
     theirs.to_parquet("log.parquet")
     for name in ("semicolons.csv", "log.parquet"):
-        assert run("allocate", name, *COLUMNS, "-n", 5, "--json") == expected
+        assert run("allocate", name, *COLUMNS, "-n", 5, "--seed", 0, "--json") == expected
 
 
 def test_a_saved_rule_gives_the_groups_and_the_direction(run, log):
@@ -68,7 +86,7 @@ def test_a_saved_rule_gives_the_groups_and_the_direction(run, log):
     plan = Pilot(**old, groups=[["=1+1", "a, b"], ["NA"]]).plan(half_width=0.4)
     assert [row["patients"] for row in design["design"]] == plan.counts.ravel().tolist()
     assert 0.39 < design["half_width"] <= 0.4
-    running = run("allocate", "log.csv", "--rule", "fit/rule.json", "-n", 4, "--json")
+    running = run("allocate", "log.csv", "--rule", "fit/rule.json", "-n", 4, "--seed", 0, "--json")
     assert running["smaller_is_better"]
     assert all(row["treatment"] in running["groups"][row["group"]] for row in running["recruits"])
 
