@@ -46,4 +46,5 @@ print(
     f"\nWrote {arguments.out / 'dendrogram.png'}. For a full report on the joined file:\n"
     f"  fusionitr fit {arguments.out / 'pdx.csv'} --outcome y --treatment treatment --subject line"
 )
-sys.exit(not check.passed)
+if not check.passed:
+    sys.exit("Clarabel did not confirm the solution.")

@@ -15,6 +15,13 @@ if TYPE_CHECKING:
     from fusionitr.files import Reading
 
 INTERCEPT = "intercept"
+FUSIONS = {
+    "fusion": "PairwiseFusion",
+    "fusion-l2": "L2Fusion",
+    "fusion-inf": "LinfFusion",
+    "fusion-ridge": "RidgeFusion",
+}
+GROUP_NORMS: dict[str, Any] = {"group-lasso": 2, "group-lasso-inf": "inf"}
 
 
 @click.command()
@@ -22,7 +29,7 @@ INTERCEPT = "intercept"
 @click.option("--lam", type=float, help="Lambda.  [default without --coef: a tenth of the largest]")
 @click.option(
     "--penalty",
-    type=click.Choice(["fusion", "group-lasso", "group-lasso-inf"]),
+    type=click.Choice([*FUSIONS, *GROUP_NORMS]),
     default="fusion",
     show_default=True,
 )
@@ -134,14 +141,12 @@ def _matched(table: "pd.DataFrame", rows: list, columns: list, file: str) -> "pd
 
 
 def _penalty(name: str, weights: "pd.DataFrame | None", loss: Any) -> Any:
-    from fusionitr.penalties import GroupLasso, PairwiseFusion
+    from fusionitr import penalties
 
     matrix = None
     if weights is not None:
-        axes = [loss.treatments] * 2 if name == "fusion" else [loss.columns, list(weights)[:1]]
+        axes = [loss.treatments] * 2 if name in FUSIONS else [loss.columns, list(weights)[:1]]
         matrix = _matched(weights, axes[0], axes[1], "The table of weights").to_numpy()
-    if name == "fusion":
-        return PairwiseFusion(matrix)
-    return GroupLasso(
-        2 if name == "group-lasso" else "inf", None if matrix is None else matrix[:, 0]
-    )
+    if name in FUSIONS:
+        return getattr(penalties, FUSIONS[name])(matrix)
+    return penalties.GroupLasso(GROUP_NORMS[name], None if matrix is None else matrix[:, 0])

@@ -1,16 +1,18 @@
 """``fit`` and ``demo``, from the file to the folder."""
 
 import json
+import re
 import shlex
 import subprocess
 import sys
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
 
-from fusionitr import SCAF, load_rule, read_table
+from fusionitr import SCAF, cross_fitted_value, load_rule, read_table
 from fusionitr.report import FILES, Report
 
 ROLES = ("--outcome", "y", "--treatment", "arm")
@@ -164,6 +166,25 @@ def test_columns_that_are_no_covariates_are_left_out_with_the_reason(fit, trial)
 def test_a_mistake_gets_one_message_and_writes_nothing(fit, trial, change, options, cause):
     assert cause in fit(trial.assign(**change), *options, status=1)
     assert not Path("out").exists()
+
+
+def test_the_value_is_pythons_with_any_number_of_workers(fit, trial):
+    options = ("--groups", 2, "--folds", 2, "--resamples", 2, "--seed", 3)
+    with joblib.parallel_config("threading"):
+        one, two = (fit(trial, *options, "--jobs", jobs) for jobs in (1, 2))
+    assert one == two
+    data = (trial[["age", "dose"]], trial["y"], trial["arm"])
+    judged = cross_fitted_value(SCAF(n_groups=2, random_state=3), *data, cv=2, random_state=3)
+    assert one["value"]["rule"]["estimate"] == pytest.approx(judged.value.estimate)
+
+
+def test_tiny_estimated_propensities_are_reported(run, fit):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=1000)
+    arm = np.argsort(np.argsort(x + rng.standard_t(2, 1000) / 10)) // 40
+    pd.DataFrame({"arm": arm, "x": x, "y": rng.normal(size=1000)}).to_csv("t.csv", index=False)
+    printed = run("fit", "t.csv", *ROLES, "--groups", 1, "--folds", 0, "--resamples", 0)
+    assert re.search(r"[1-9]\d* rows raised to .*; effective sample", " ".join(printed.split()))
 
 
 def test_a_failed_check_is_shown_and_sets_the_exit_status(fit, trial, monkeypatch):

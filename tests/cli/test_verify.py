@@ -66,6 +66,25 @@ def test_group_lassos(run, trial, name, norm):
     assert "Passed" in run("verify", *TRIAL, "--coef", "coef.csv", *options)
 
 
+@pytest.mark.parametrize(
+    ("name", "size"),
+    [("l2", cp.norm2), ("inf", cp.norm_inf), ("ridge", lambda gap: cp.sum_squares(gap) / 2)],
+)
+def test_other_fusions(run, trial, name, size):
+    answer(trial, lambda B: sum(size(B[a] - B[a - 1]) for a in range(3)), 0.01)
+    options = ["--penalty", f"fusion-{name}", "--lam", 0.01]
+    assert "Passed" in run("verify", *TRIAL, "--coef", "coef.csv", *options)
+
+
+@pytest.mark.parametrize(("y", "lam", "groups"), [(None, 0, 3), (None, 1e6, 2), (7, 0.1, 1)])
+def test_ends_of_the_path_with_an_arm_that_no_weight_joins(run, trial, y, lam, groups):
+    trial.assign(y=y or trial["y"]).to_csv("trial.csv", index=False)
+    Path("pairs.csv").write_text(",=1+1,NA,c\n=1+1,0,2,0\nNA,2,0,0\nc,0,0,0\n")
+    options = ["--covariates", "dose", "--penalty-weights", "pairs.csv", "--lam", lam, "--json"]
+    result = run("verify", *TRIAL, *options)
+    assert (result["passed"], result["solvers"][0]["groups"]) == (True, groups)
+
+
 def test_without_coefficients_it_checks_fista(run, trial):
     result = run("verify", *TRIAL, "--covariates", "dose,z", "--json")
     assert (result["verdict"], result["solvers"][0]["solver"]) == ("passed", "fista")
