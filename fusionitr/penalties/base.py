@@ -18,8 +18,8 @@ class Kernel(NamedTuple):
 
     ``prox(point, metric, lam, parameters, memory, out)`` writes into ``out`` the minimiser of
     ``sum(metric * (B - point)**2) / 2 + lam * P(B)``. On entry ``out`` and ``memory`` hold what the
-    previous call left, as a warm start that must not change the answer. All arrays are contiguous
-    floats: ``memory`` has three axes and the others two.
+    previous call left, as a warm start that changes no answer beyond FISTA's tolerance. All arrays
+    are contiguous floats: ``memory`` has three axes and the others two.
 
     ``exact`` says that the prox gives fused entries identical numbers, and dropped ones 0.
 
@@ -34,14 +34,6 @@ class Kernel(NamedTuple):
     memory: Floats
     exact: bool = True
     polish: Callable[[Quadratic, Floats, float, Floats, Floats, int, float], int] | None = None
-
-
-def apply_kernel(kernel: Kernel, coef: Floats, steps: Floats) -> Floats:
-    """Call a kernel once, as :meth:`Penalty.prox_diagonal`."""
-    out = np.zeros(coef.shape)
-    point, metric = np.array(coef, dtype=float, order="C"), np.ascontiguousarray(1 / steps)
-    kernel.prox(point, metric, 1.0, kernel.parameters, kernel.memory, out)
-    return out
 
 
 class Penalty:
@@ -87,7 +79,10 @@ class Penalty:
         kernel = self.kernel(coef.shape)
         if kernel is None:
             raise InputError(f"{type(self).__name__} has no prox.")
-        return apply_kernel(kernel, coef, steps)
+        out = np.zeros(coef.shape)
+        point, metric = np.array(coef, dtype=float, order="C"), np.ascontiguousarray(1 / steps)
+        kernel.prox(point, metric, 1.0, kernel.parameters, kernel.memory, out)
+        return out
 
     def kernel(self, shape: tuple[int, ...]) -> Kernel | None:
         """A compiled prox for coefficients of this shape, with fresh memory."""

@@ -1,4 +1,4 @@
-"""Ridge fusion, which draws arms together and never fuses them."""
+"""Ridge fusion, which draws arms together but fuses them only in the limit."""
 
 import cvxpy as cp
 import numpy as np
@@ -13,7 +13,7 @@ from fusionitr.penalties.weights import PairWeighted
 class RidgeFusion(PairWeighted):
     """``P(B) = sum over l < t of weights[l, t] * |B[l] - B[t]|_2**2 / 2``.
 
-    This is the quadratic form of the weights' graph Laplacian. Its tree has no merges.
+    This is the quadratic form of the weights' graph Laplacian.
 
     Parameters
     ----------

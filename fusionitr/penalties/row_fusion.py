@@ -7,12 +7,9 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from fusionitr.arrays import Bools, Floats
-from fusionitr.penalties.base import Kernel, apply_kernel
+from fusionitr.penalties.base import Kernel
 from fusionitr.penalties.row_flows import row_fusion_prox
 from fusionitr.penalties.weights import PairWeighted
-
-INSIDE_FISTA = 1e-3
-"""Within FISTA, the prox's error is at most about this share of the step that it makes."""
 
 
 class RowFusion(PairWeighted):
@@ -37,13 +34,8 @@ class RowFusion(PairWeighted):
 
     def kernel(self, shape: tuple[int, ...]) -> Kernel:
         edges = np.column_stack(self.edges(shape[0]))
-        parameters = np.vstack([[self.norm == 2, INSIDE_FISTA, 0], edges])
+        parameters = np.vstack([[self.norm == 2, 0, 0], edges])
         return Kernel(row_fusion_prox, parameters, np.zeros((2, len(edges), shape[1])))
-
-    def prox_diagonal(self, coef: Floats, steps: Floats) -> Floats:
-        kernel = self.kernel(coef.shape)
-        kernel.parameters[0, 1] = 0.0  # on its own, the prox iterates down to rounding error
-        return apply_kernel(kernel, coef, steps)
 
 
 class L2Fusion(RowFusion):
