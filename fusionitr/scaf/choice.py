@@ -10,6 +10,7 @@ from fusionitr.scaf.design import Rows
 from fusionitr.scaf.holdout import Scores
 from fusionitr.scaf.pilot import Pilot
 from fusionitr.scaf.ridge import Fit, Moments
+from fusionitr.scaf.subjects import clustered
 
 _ROWS = 2000  # on which two rules are compared
 _DECISIVE = 3.0  # a lead in held-out error, in standard errors, that needs no other support
@@ -103,9 +104,8 @@ class Choice:
 
         Where rows share subjects, held-out error must also agree with it.
         """
-        subject, lead = self.rows.trial.subject, self._lead(fit, plain)
-        independent = subject is None or subject.max() + 1 == len(subject)
-        stands = lead > (-1.5 if independent else 1.0)
+        lead = self._lead(fit, plain)
+        stands = lead > (1.0 if clustered(self.rows.trial) else -1.5)
         return lead > _DECISIVE or (stands and self._factor(kinds, plain) > bar)
 
     def _best(self, *kinds: Kind) -> int | None:

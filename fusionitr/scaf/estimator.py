@@ -219,7 +219,7 @@ class SCAF(BaseEstimator):
         vars(self).pop("feature_names_in_", None)
         if trial.encoder.named:
             self.feature_names_in_ = np.array(trial.encoder.covariates, dtype=object)
-        self._design, self._main = pilot.design, fit.main.copy()
+        self._design, self._main = pilot.design, selection.main.copy()
         self._main[fit.x] += fit.coef.mean(axis=0)
         return self
 

@@ -18,6 +18,7 @@ from fusionitr.scaf.fusion import Fusion, fuse
 from fusionitr.scaf.holdout import cross_validate
 from fusionitr.scaf.pilot import Pilot, fit_pilot
 from fusionitr.scaf.settings import Settings
+from fusionitr.scaf.subjects import clustered, main_effect
 from fusionitr.solvers import Solution
 
 
@@ -26,6 +27,7 @@ class Selection:
     """The chosen fit, and how it was reached."""
 
     chosen: Candidate
+    main: Floats  # of the chosen fit, for new patients
     fusion: Fusion
     tuning: pd.DataFrame
     propensities: Propensities
@@ -58,8 +60,10 @@ def select(trial: Trial, settings: Settings, rng: np.random.Generator) -> Select
             "chosen": np.arange(len(candidates)) == best,
         }
     )
-    balanced = rows.weight is not trial.weight
-    return Selection(candidates[best], fusion, tuning, propensities, balanced)
+    chosen, main = candidates[best], candidates[best].fit.main
+    if clustered(trial) and settings.shrink and settings.named_main:
+        main = main_effect(rows, pilot.design, chosen.fit, make_folds(trial, settings.cv, rng))
+    return Selection(chosen, main, fusion, tuning, propensities, rows.weight is not trial.weight)
 
 
 def place(

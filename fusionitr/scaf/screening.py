@@ -24,8 +24,11 @@ def screen(moments: Moments, settings: Settings) -> tuple[Ints, Floats]:
     weights = np.sqrt(np.bincount(blocks))[blocks] * (blocks > 0)
     penalty = GroupLasso(settings.group_norm, weights, blocks)
     lam, arms = lambda_max(loss, penalty, settings.solver), np.arange(moments.n_arms)
-    best, least, coef, refits = np.zeros(loss.shape), np.inf, None, dict[bytes, float]()
-    for step in range(_MOST_STEPS):
+    coef, x = np.zeros(loss.shape), np.arange(1)
+    coef[:, x] = least_squares(moments, arms, x).coef  # the solution at the largest lambda
+    refits = {x.tobytes(): _refit_gcv(moments, x)}
+    best, least = coef, refits[x.tobytes()]
+    for step in range(1, _MOST_STEPS):
         solution = solve(loss, penalty, lam * _STEP**step, settings.solver, start=coef)
         kept = np.isin(blocks, [0, *blocks[solution.active]])
         coef, x = solution.coef * kept, np.flatnonzero(kept)
@@ -33,11 +36,7 @@ def screen(moments: Moments, settings: Settings) -> tuple[Ints, Floats]:
         main = solution.shared_coef if moments.offset is None else moments.offset
         score = _gcv(moments, Fit(arms, x, coef[:, x], main), spare)
         if x.tobytes() not in refits:
-            unused = 1 - ((moments.n_arms - 1) * len(x) + moments.width) / moments.n
-            refit = (
-                _gcv(moments, least_squares(moments, arms, x), unused) if unused > 0.2 else np.inf
-            )
-            refits[x.tobytes()] = refit
+            refits[x.tobytes()] = _refit_gcv(moments, x)
         refit = refits[x.tobytes()]
         if min(score, refit) < least * (1 - 1e-4) or refit == least:
             best, least = coef, min(score, refit)
@@ -45,6 +44,13 @@ def screen(moments: Moments, settings: Settings) -> tuple[Ints, Floats]:
             break
     x = np.flatnonzero(best.any(axis=0) | (blocks == 0))
     return x, best[:, x]
+
+
+def _refit_gcv(moments: Moments, x: Ints) -> float:
+    spare = 1 - ((moments.n_arms - 1) * len(x) + moments.width) / moments.n
+    if spare <= 0.2 and len(x) > 1:
+        return np.inf
+    return _gcv(moments, least_squares(moments, np.arange(moments.n_arms), x), spare)
 
 
 def _gcv(moments: Moments, fit: Fit, spare: float) -> float:

@@ -19,10 +19,10 @@ _OPEN_RATE = 1.0  # the same in the average, which loses little by doubting the 
 _TIE = 1e-7  # a gain below this is rounding error
 
 
-def log_prior(labels: Ints) -> float:
+def log_prior(labels: Ints, rate: float = _RATE) -> float:
     """The log probability of a partition."""
-    constant = gammaln(_RATE) - gammaln(len(labels) + _RATE)
-    return float((gammaln(np.bincount(labels)) + np.log(_RATE)).sum() + constant)
+    constant = gammaln(rate) - gammaln(len(labels) + rate)
+    return float((gammaln(np.bincount(labels)) + np.log(rate)).sum() + constant)
 
 
 class Search:

@@ -9,8 +9,16 @@ from dataclasses import replace
 import numpy as np
 
 from fusionitr.arrays import Floats, Ints
+from fusionitr.inputs.trial import Trial
+from fusionitr.losses import arm_moments
 from fusionitr.scaf.design import Design, Rows
-from fusionitr.scaf.ridge import Posterior
+from fusionitr.scaf.ridge import Fit, Posterior
+
+
+def clustered(trial: Trial) -> bool:
+    """Whether there are several subjects, and some of them have several rows."""
+    sizes = [] if trial.subject is None else np.bincount(trial.subject, trial.weight)
+    return len(sizes) > 1 and bool(max(sizes) > 1)
 
 
 def repeats(rows: Rows) -> Ints | None:
@@ -40,6 +48,33 @@ def correlation(rows: Rows, cell: Ints, design: Design, fitted: Posterior) -> fl
     many = size > 1
     within = (squares[many] - total[many] ** 2 / size[many]).sum() / (size[many] - 1).sum()
     return float(np.clip(1 - within / fitted.noise, 0, 1))
+
+
+def main_effect(rows: Rows, design: Design, fit: Fit, folds: Ints) -> Floats:
+    """The main effect of a fit, learned again by the ridge that best predicts held-out subjects.
+
+    While the arms are compared, it helps that the main effect soaks up the subjects' own levels.
+    For a new subject, that part of it would be noise.
+    """
+    centred = replace(fit, coef=fit.coef - fit.coef.mean(axis=0), main=np.zeros_like(fit.main))
+    sums = np.zeros((folds.max() + 1, len(fit.main) + 1, len(fit.main) + 1))
+    for part in rows.parts():
+        table = design.table_of(rows, part)
+        table[:, -1] = centred.residuals(table, rows.trial.arm[part])
+        sums += arm_moments(table, folds[part], len(sums), rows.weight[part])
+    total = sums.sum(axis=0)
+
+    def ridge(gram: Floats, penalty: float) -> Floats:
+        diagonal = penalty * total[0, 0] * (np.arange(len(fit.main)) > 0)
+        return np.linalg.solve(gram[:-1, :-1] + np.diag(diagonal), gram[:-1, -1])
+
+    def error(penalty: float) -> float:
+        changes = [np.append(-ridge(total - fold, penalty), 1) for fold in sums]
+        return float(sum(c @ fold @ c for c, fold in zip(changes, sums, strict=True)))
+
+    main = ridge(total, min(np.geomspace(1e2, 1e-6, 17), key=error))
+    main[fit.x] -= fit.coef.mean(axis=0)
+    return main
 
 
 def shared_errors(size: Floats, total: Floats, squares: Floats) -> Floats:

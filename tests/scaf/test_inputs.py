@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import softmax
 
 from fusionitr import SCAF, InputError
 
@@ -139,3 +140,44 @@ def test_copies_of_a_subject_count_once(data, fitted):
     model = fit(X.iloc[rows], y[rows], arm[rows], subject=rows)
     assert (model.groups_, model.modifiers_) == (GROUPS, ["age"])
     np.testing.assert_allclose(model.coef_, fitted.coef_, rtol=0.02)
+
+
+def test_subjects_who_receive_every_arm():
+    """Large differences between subjects neither hide the arms' nor spoil new predictions."""
+    rng = np.random.default_rng(0)
+    z, level = rng.normal(size=(130, 40)), 3 * rng.normal(size=130)
+    subject, arm = np.divmod(np.arange(30 * 6), 6)
+    y = level[subject] + (arm < 3) + 0.3 * rng.normal(size=len(arm))
+    model = fit(z[subject], y, arm, subject=subject)
+    assert set(model.predict(z)) <= {0, 1, 2}
+    assert model.modifiers_ == []
+    assert np.mean((model.predict_outcome(z[30:])[:, 5] - level[30:]) ** 2) < 1.5 * level.var()
+
+
+def test_arms_that_saw_different_patients_are_not_split():
+    """The effect is curved, so a line through each arm's own patients differs between arms."""
+    rng = np.random.default_rng(0)
+    z = rng.uniform(-1, 1, (3000, 2))
+    table = softmax(z[:, :1] * np.array([-1.5, 1.5, -1.5, 1.5]), axis=1)
+    arm = (table.cumsum(axis=1)[:, :-1] < rng.random((3000, 1))).sum(axis=1)
+    y = np.where(arm < 2, 1, -1) * (z[:, 0] + 2 * z[:, 0] ** 2) + rng.normal(size=3000)
+    for propensity in (table, None):
+        model = fit(z, y, arm, propensity)
+        assert model.balanced_
+        assert model.groups_ == [[0, 1], [2, 3]]
+    assert len(SCAF(balance=False, random_state=0).fit(z, y, arm, table).groups_) > 2
+
+
+def test_a_curved_main_effect_is_noticed(data):
+    X, y, arm = data
+    bend = 4 * np.abs(X["count"] / 1e3)
+    model = fit(X, y + bend, arm)
+    assert model.groups_ == GROUPS
+    own = model.predict_outcome(X)[np.arange(len(y)), np.searchsorted(model.treatments_, arm)]
+    assert np.std(y + bend - own) < 0.6
+
+
+def test_no_effect_gives_one_group(data):
+    X, _, arm = data
+    noises = np.random.default_rng(0).normal(size=(6, len(arm)))
+    assert sum(len(fit(X, X["age"] / 20 + noise, arm).groups_) == 1 for noise in noises) >= 5
