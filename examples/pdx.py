@@ -43,7 +43,7 @@ print(check)
 files = {"dendrogram.png": dendrogram_png(model), "pdx.csv": table_bytes(treated)}
 write_folder(arguments.out, files, overwrite=True)
 print(
-    f"\nWrote {arguments.out / 'dendrogram.png'}. For a full report on the joined file:\n"
+    f"\nWrote {arguments.out / 'dendrogram.png'}. For a full report, whose value is flattered:\n"
     f"  fusionitr fit {arguments.out / 'pdx.csv'} --outcome y --treatment treatment --subject line"
 )
 if not check.passed:

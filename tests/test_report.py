@@ -6,6 +6,7 @@ import re
 import runpy
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -53,6 +54,9 @@ def test_a_groups_stability_by_hand():
     shares = [[1, 0.1, 0.9, 0.6], [0.1, 1, 0.4, 0.2], [0.9, 0.4, 1, 0.3], [0.6, 0.2, 0.3, 1]]
     groups = tables.groups(arms.assign(recommended_share=0.25), pd.DataFrame(shares))
     np.testing.assert_allclose(groups[["together", "with_others"]], [[0.6, 0.4], [np.nan, 0.4]])
+    model = SimpleNamespace(thin_arms_=[], searched_=False)
+    assert text.cautions(model, groups) == []
+    assert text.cautions(model, groups.assign(together=[0.9, 0.4]))[0].endswith("resamples: 2.")
 
 
 def test_the_page_needs_nothing_else_and_labels_stay_text(report):

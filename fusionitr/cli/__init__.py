@@ -1,5 +1,6 @@
 """The ``fusionitr`` command. A subcommand's module is imported only when it is run."""
 
+import functools
 import importlib
 import io
 import sys
@@ -8,6 +9,7 @@ from typing import Any
 
 import click
 
+from fusionitr.cli import options
 from fusionitr.errors import FusionitrError
 
 COMMANDS = {
@@ -38,18 +40,15 @@ class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):  # a label must not crash a narrow console
             sys.stdout.reconfigure(errors="backslashreplace")
-        with warnings.catch_warnings():
-            warnings.showwarning = _show_warning
+        once = functools.cache(lambda text: options.echo(f"Warning: {text}", err=True))
+        with warnings.catch_warnings():  # each refit would repeat a warning
+            warnings.showwarning = lambda message, *_, **__: once(str(message))
             try:
                 return super().invoke(ctx)
             except FusionitrError as error:
                 raise click.ClickException(str(error)) from None
             except MemoryError:
                 raise click.ClickException("There is not enough memory for this job.") from None
-
-
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    click.echo(f"Warning: {message}", err=True)
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -165,20 +165,20 @@ def make_report(
     bar = partial(tqdm, disable=not progress, leave=False)
     with bar(total=1, bar_format="Fitting the rule"):
         fitted = clone(model).fit(**data)
-    notes, evaluation, stability = text.cautions(fitted), None, None
+    notes, evaluation, stability = [], None, None
     try:  # data that can be fitted may be too few to split
         if folds:
             watch = partial(bar, desc="Cross-fitting its value", unit="fold")
             evaluation = cross_fitted_value(model, **data, cv=folds, progress=watch, **shared)
     except InputError as error:
-        notes.append(f"The rule's value could not be cross-fitted. {error}")
+        notes.append(f"The rule's value could not be cross-fitted. On part of the rows: {error}")
     try:
         if n_resamples:
             stability = group_stability(
                 model, **data, n_resamples=n_resamples, progress=progress, **shared
             )
     except InputError as error:
-        notes.append(f"The groups could not be resampled. {error}")
+        notes.append(f"The groups could not be resampled. On part of the rows: {error}")
     with bar(total=1, bar_format="Checking the optimum"):
         check = _checked(fitted.solution_, notes)
 
@@ -186,6 +186,7 @@ def make_report(
     given = fitted.predict(X)[trial.rows]
     by_arm = tables.arms(fitted, trial, given, evaluation)
     by_group = tables.groups(by_arm, stability)
+    notes = text.cautions(fitted, by_group) + notes
     settings = {"model": " ".join(repr(model).split()), "folds": folds, "resamples": n_resamples}
     profiles = tables.profiles(fitted, trial, given)
     return Report(fitted, evaluation, stability, check, by_arm, by_group, profiles, notes, settings)

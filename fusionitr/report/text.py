@@ -5,6 +5,8 @@ import textwrap
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from fusionitr.report.analysis import Report
 
 _WIDTH = 96
@@ -55,15 +57,20 @@ def finding(report: "Report") -> str:
     return f"The {arms:,} arms {found}. {rule}"
 
 
-def cautions(model: Any) -> list[str]:
+def cautions(model: Any, groups: "pd.DataFrame") -> list[str]:
     """What a reader must know about the fit."""
     notes = []
     if model.thin_arms_:
         notes.append(f"Too few rows to place with confidence: {several(model.thin_arms_, 30)}.")
+    if loose := groups.loc[groups["together"] < 0.5, "group"].tolist():
+        notes.append(
+            "Unstable groups, whose arms were together in under half of the resamples: "
+            f"{several(loose)}."
+        )
     if model.searched_:
         notes.append(
             "A search found the groups and then informed the penalty's weights, so the dendrogram "
-            "is no evidence for them. Their stability across resamples is."
+            "is no evidence for them. Judge them by their stability across resamples."
         )
     return notes
 
