@@ -71,25 +71,23 @@ class Choice:
         if none is not None:
             bar = effect_threshold(self.pilot.moments)
             found = self._beats(chosen, none, richer, bar)
-            if not (found or self._beats(chosen, none, (Kind.MEANS,), 1.0)):
+            if not (found or self._beats(chosen, none, (Kind.MEANS,), 1.5)):
                 return none
         return chosen
 
     def _groups_or_finer(self, groups: int) -> int:
         """The groups, unless a finer fit is clearly better or doubt about them is costly."""
         finer = self._best(Kind.PENALISED, Kind.LOOSE, Kind.ARMS, Kind.AVERAGED)
-        averaged = self._best(Kind.AVERAGED)
         assert finer is not None  # the end of the path is always allowed
-        if averaged is not None and (
-            self.candidates[groups].fit.n_groups == 1 or self._shortfall(groups, averaged) > _COSTLY
-        ):
-            return finer
-        factor = np.clip(
-            self._factor((Kind.LOOSE, Kind.ARMS), groups), -_MOST_EVIDENCE, _MOST_EVIDENCE
-        )
-        if self._lead(finer, groups) + factor / 2 <= _CLEAR:
-            return groups
-        return finer if self._shortfall(groups, finer) > _SLIGHT else groups
+        lead, averaged = self._lead(finer, groups), self._best(Kind.AVERAGED)
+        if averaged is not None:
+            if self.candidates[groups].fit.n_groups == 1:
+                return finer  # whether to report one group is decided apart
+            if lead > 1 and self._shortfall(groups, averaged) > _COSTLY:
+                return finer
+        factor = self._factor((Kind.LOOSE, Kind.ARMS), groups)
+        support = lead + np.clip(factor, -_MOST_EVIDENCE, _MOST_EVIDENCE) / 2
+        return finer if support > _CLEAR and self._shortfall(groups, finer) > _SLIGHT else groups
 
     def _means(self, means: int) -> int:
         """Without modifiers: groups, if they are much the likelier or give the same arm."""
@@ -138,10 +136,10 @@ class Choice:
 
 
 def effect_threshold(moments: Moments) -> float:
-    """The log Bayes factor that about 5% of trials with no treatment effect exceed.
+    """The log Bayes factor that about 4% of trials with no treatment effect exceed.
 
     A line through simulated quantiles, for 2 to 40 arms and 3 to 30 covariates. It is mostly
     below 0 because the prior expects effects larger than the weakest that are worth finding.
     """
     slopes = moments.n_arms * (moments.blocks[-1] + 1)
-    return float(max(0.8 - 0.24 * np.log(slopes), -0.8))
+    return float(max(1 - 0.24 * np.log(slopes), -0.6))

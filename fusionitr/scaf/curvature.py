@@ -4,6 +4,7 @@ A term is a product of up to three factors, each a standardised covariate, its s
 a step. Covariates are first cut off at their range in the training rows, so no term extrapolates.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -104,13 +105,14 @@ class _Dictionary:
             values = np.column_stack([Term(factors)(table) for factors in parents])
             scores.append(self._scores(values, residual, len(self.columns)))
         found: dict[tuple[Factor, ...], None] = {}
-        for score, heads in zip(scores, ([()], lines, parents), strict=False):
+        families: list[Sequence[tuple[Factor, ...]]] = [[()], lines, parents]
+        for score, heads in zip(scores, families, strict=False):
             best = np.argsort(-score, axis=None)[:_SHORTLIST]
             for i, k in zip(*np.unravel_index(best, score.shape), strict=True):
                 if score[i, k] > 0.2 * score.max():
                     found[tuple(sorted((*heads[i], self.factor(k))))] = None
         gain = max(float(score.max()) for score in scores)
-        return list(found), gain, sum(np.count_nonzero(score) for score in scores)
+        return list(found), gain, sum(int(np.count_nonzero(score)) for score in scores)
 
     def _scores(self, parents: Floats, residual: Floats, count: int) -> Floats:
         weighted = (parents * self.weight[:, None]).T

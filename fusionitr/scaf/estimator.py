@@ -216,7 +216,7 @@ class SCAF(BaseEstimator):
         self.thin_arms_ = arms[trial.arm_sizes < max(5, 2 * len(fit.x))].tolist()
         self.propensity_, self.balanced_ = selection.propensities, selection.balanced
         self.n_features_in_ = len(trial.encoder.covariates)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if trial.encoder.named:
             self.feature_names_in_ = np.array(trial.encoder.covariates, dtype=object)
         self._design, self._main = pilot.design, selection.main.copy()

@@ -62,7 +62,8 @@ def _fold(
     pilot = fit_pilot(train, settings, np.random.default_rng(seed))
     fusion = fuse(pilot, rows.trial, settings, lams)
     fits = [candidate.fit for candidate in propose(fusion, settings)]
-    trial, count, sums, products, subjects = rows.trial, len(fits), 0.0, 0.0, 0.0
+    trial, count, subjects = rows.trial, len(fits), 0.0
+    sums, products = np.zeros(2 * count), np.zeros((2 * count, 2 * count))
     for part in test.parts(3 * count + trial.n_arms):
         if settings.criterion == "value":
             terms = _values(pilot.design, fits, rows, part, settings.smaller_is_better)
@@ -76,7 +77,7 @@ def _fold(
             cells = (np.ones(len(part)), (trial.subject[part], np.arange(len(part))))
             subjects = subjects + csr_array(cells, (trial.subject.max() + 1, len(part))) @ terms
     if trial.subject is None:
-        return np.asarray(sums), np.asarray(products)
+        return sums, products
     terms = np.asarray(subjects)[np.unique(trial.subject[test.index])]
     if settings.criterion == "auto":
         squares, size, total = np.split(terms, 3, axis=1)

@@ -68,7 +68,9 @@ def _refined(rows: Rows, settings: Settings, rng: np.random.Generator) -> Pilot:
     for _ in range(_ROUNDS):
         if not settings.named_main:
             rows, design = _with_regressor(rows, pilot, settings, rng)
-        elif settings.main_effect == "linear" or not (design := _with_terms(rows, pilot)):
+        elif settings.main_effect == "auto" and (curved := _with_terms(rows, pilot)):
+            design = curved
+        else:
             break
         pilot = _fit_table(rows, design, settings)
     if settings.shrink and (moments := equalised(pilot.moments, pilot.unfused.posterior)):

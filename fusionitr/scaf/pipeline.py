@@ -46,7 +46,7 @@ def select(trial: Trial, settings: Settings, rng: np.random.Generator) -> Select
     rows, pilot = _balanced_pilot(rows, settings, rng)
     fusion = fuse(pilot, trial, settings)
     if settings.fixed:
-        candidates, score, error, best = [fixed_cut(fusion, settings)], np.nan, np.nan, 0
+        candidates, score, error, best = [fixed_cut(fusion, settings)], *np.full((2, 1), np.nan), 0
     else:
         candidates = propose(fusion, settings)
         score, error, best = _tune(rows, fusion, candidates, settings, rng)
@@ -106,13 +106,13 @@ def _tune(
     candidates: list[Candidate],
     settings: Settings,
     rng: np.random.Generator,
-) -> tuple[Floats, Floats | float, int]:
+) -> tuple[Floats, Floats, int]:
     """Each candidate's score, the standard error of its gap to the best, and the best."""
     splitting = [solution.lam for solution in fusion.grid if not fusion.lasts(solution)]
     allowed = ~np.isin([candidate.lam for candidate in candidates], splitting)
     if settings.criterion == "bic":
         score = bic(fusion.pilot.moments, candidates)
-        return score, np.nan, least(score, candidates, allowed)
+        return score, np.full(len(score), np.nan), least(score, candidates, allowed)
     folds = make_folds(rows.trial, settings.cv, rng)
     scores = cross_validate(rows, folds, settings, fusion.grid.lams, rng)
     if settings.criterion == "auto":

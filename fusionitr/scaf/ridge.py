@@ -206,7 +206,7 @@ def _integrate(
     ridged = cross[:, :, x] + np.diag(1 / variance)
     both = np.empty((groups, d, width + d))
     both[:, :, :width], both[:, :, width:] = cross, np.eye(d)
-    solved = np.linalg.solve(ridged, both)
+    solved = np.asarray(np.linalg.solve(ridged, both), dtype=float)
     slope = solved[:, :, :width]
     reduced = total - cross.reshape(-1, width).T @ slope.reshape(-1, width)
     log_det = np.linalg.slogdet(ridged)[1].sum() + groups * np.log(variance).sum()

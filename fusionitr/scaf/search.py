@@ -14,7 +14,7 @@ from fusionitr.arrays import Floats, Ints
 from fusionitr.compiling import compiled
 from fusionitr.scaf.ridge import Moments, Posterior, in_order, pool
 
-_RATE = 0.15  # the odds at which an arm opens a group of its own
+_RATE = 0.1  # the odds at which an arm opens a group of its own
 _OPEN_RATE = 1.0  # the same in the average, which loses little by doubting the groups
 _TIE = 1e-7  # a gain below this is rounding error
 

@@ -69,12 +69,12 @@ class Settings:
             self.main_effect in ("auto", "linear") if self.named_main else self._is_regressor(),
             "'auto', 'linear' or a scikit-learn regressor",
         )
-        self._require("cap", _within(self.cap, Real, 1e-6), "a positive number")
-        self._require("lam", self.lam is None or _within(self.lam, Real, 0), "a number from 0")
-        groups = self.n_groups is None or _within(self.n_groups, Integral, 1)
+        self._require("cap", within(self.cap, Real, 1e-6), "a positive number")
+        self._require("lam", self.lam is None or within(self.lam, Real, 0), "a number from 0")
+        groups = self.n_groups is None or within(self.n_groups, Integral, 1)
         self._require("n_groups", groups, "a whole number from 1")
-        self._require("n_lams", _within(self.n_lams, Integral, 2), "a whole number from 2")
-        jobs = self.n_jobs is None or (isinstance(self.n_jobs, Integral) and self.n_jobs != 0)
+        self._require("n_lams", within(self.n_lams, Integral, 2), "a whole number from 2")
+        jobs = self.n_jobs is None or (within(self.n_jobs, Integral, -1e9) and self.n_jobs != 0)
         self._require("n_jobs", jobs, "None or a whole number other than 0")
         if self.lam is not None and self.n_groups is not None:
             raise InputError("Give lam or n_groups, not both: each fixes the cut of the tree.")
@@ -112,5 +112,6 @@ class Settings:
             raise InputError(f"{name} must be {what}, but is {getattr(self, name)!r}.")
 
 
-def _within(value: Any, kind: Any, least: float) -> bool:
+def within(value: Any, kind: Any, least: float) -> bool:
+    """Whether this is a finite number of this kind, from ``least`` up."""
     return isinstance(value, kind) and not isinstance(value, bool) and least <= value < np.inf

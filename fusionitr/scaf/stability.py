@@ -15,7 +15,7 @@ from fusionitr.inputs.folds import as_generator, shuffled_subjects
 from fusionitr.inputs.trial import Trial, as_trial
 from fusionitr.scaf.estimator import SCAF
 from fusionitr.scaf.pipeline import select
-from fusionitr.scaf.settings import Settings
+from fusionitr.scaf.settings import Settings, within
 
 SHARE = 0.75
 """The share of the subjects in each resample."""
@@ -59,7 +59,7 @@ def group_stability(
     """
     if not isinstance(model, SCAF):
         raise InputError(f"model must be a SCAF, but is {model!r}.")
-    if not isinstance(n_resamples, Integral) or n_resamples < 1:
+    if not within(n_resamples, Integral, 1):
         raise InputError(f"n_resamples must be a whole number from 1, but is {n_resamples!r}.")
     settings = replace(Settings.of(model), n_jobs=n_jobs)
     trial = as_trial(X, y, treatment, propensity, subject, sample_weight)

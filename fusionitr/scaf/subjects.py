@@ -17,8 +17,8 @@ from fusionitr.scaf.ridge import Fit, Posterior
 
 def clustered(trial: Trial) -> bool:
     """Whether there are several subjects, and some of them have several rows."""
-    sizes = [] if trial.subject is None else np.bincount(trial.subject, trial.weight)
-    return len(sizes) > 1 and bool(max(sizes) > 1)
+    sizes = np.ones(1) if trial.subject is None else np.bincount(trial.subject, trial.weight)
+    return len(sizes) > 1 and bool(sizes.max() > 1)
 
 
 def repeats(rows: Rows) -> Ints | None:

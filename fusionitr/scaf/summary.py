@@ -102,7 +102,7 @@ def _notes(model: Any) -> list[str]:
 
 
 def _wrapped(head: str, text: str) -> str:
-    indents = {"initial_indent": head, "subsequent_indent": " " * len(head)}
+    indents: dict[str, Any] = {"initial_indent": head, "subsequent_indent": " " * len(head)}
     return fill(text, 96, break_long_words=False, break_on_hyphens=False, **indents)
 
 
