@@ -43,6 +43,7 @@ class Design:
     known: bool = True
     rows_a_subject: int = 1
     methods: tuple[str, ...] = METHODS
+    runs: int = 1000
 
     def draw(self, n: int, seed: int) -> dict[str, Any]:
         """The rows of a subject share its covariates, a level, and a response to each group."""
@@ -66,8 +67,8 @@ class Design:
 
 _CONFOUNDED = replace(scenario(1), odds=confounded_odds)
 DESIGNS = {
-    "randomised": Design(scenario(1)),
-    "randomised, propensity estimated": Design(scenario(1), known=False),
+    "randomised": Design(scenario(1), runs=4000),
+    "randomised, propensity estimated": Design(scenario(1), known=False, runs=4000),
     "confounded": Design(_CONFOUNDED),
     "confounded, propensity estimated": Design(_CONFOUNDED, known=False),
     "confounded and curved, propensity estimated": Design(
@@ -119,19 +120,25 @@ def figure(coverage: pd.Series) -> Figure:
 
 def main() -> None:
     parser = options(__doc__)
-    parser.add_argument("--runs", type=int, help="for each design (default 1,000)")
+    parser.add_argument("--runs", type=int, help="for each design (default 1,000 or 4,000)")
     parser.add_argument("--n", type=int, default=1000, help="rows in a run")
     parser.add_argument("--first-seed", type=int, default=10_000)
     args = parser.parse_args()
-    study, count = Study.from_options("coverage", args), args.runs or (5 if args.quick else 1000)
-    tasks = [(name, args.n, args.first_seed + k) for name in DESIGNS for k in range(count)]
+    study, count = Study.from_options("coverage", args), args.runs or (5 if args.quick else None)
+    tasks = [
+        (name, args.n, args.first_seed + k)
+        for name, design in DESIGNS.items()
+        for k in range(count or design.runs)
+    ]
     runs = pd.DataFrame([row for rows in study.run(run, tasks, SOURCES) for row in rows])
     grouped = runs.groupby(["design", "method"], sort=False)
     table = grouped.mean()
     table.insert(3, "spread of the estimates", grouped["bias"].std())
+    table["runs"] = grouped.size()
     study.table("coverage", table)
     study.figure("coverage", figure(table["coverage"]))
-    if count >= 1000 and not table["coverage"].xs("dr", level="method").between(0.93, 0.97).all():
+    robust = table.xs("dr", level="method").query("runs >= 1000")
+    if not robust["coverage"].between(0.93, 0.97).all():
         sys.exit("A doubly robust coverage lies outside 93% to 97%.")
 
 

@@ -24,7 +24,7 @@ def outcomes(data: dict[str, Any]) -> Figure:
         flierprops={"marker": ".", "markeredgecolor": GREY},
     )
     ax.set_xticks(range(1, len(means) + 1), means.index, rotation=50, ha="right")
-    ax.set_ylabel("scaled tumour shrinkage (diamond: mean)")
+    ax.set_ylabel("scaled tumour shrinkage\n(diamond: mean)")
     return ax.figure
 
 

@@ -69,9 +69,11 @@ def figure(table: pd.DataFrame) -> Figure:
         axes(right).semilogx(part["MCP: equals oracle"], "o-", color=shade)
         right.semilogx(part["log: true groups"], ":", color=shade)
     left.set(xlabel="n", ylabel="largest error of a coefficient")
-    left.set_title("Theorem 1: the oracle's error; dashed, its bound", fontsize=10)
+    left.set_title("Theorem 1: the oracle's error\n(dashed: its bound)", fontsize=10)
     right.set(xlabel="n", ylabel="share of runs", ylim=(-0.03, 1.03))
-    right.set_title("Theorem 2: MCP equals the oracle; dotted, log has its groups", fontsize=10)
+    right.set_title(
+        "Theorem 2: MCP equals the oracle\n(dotted: the log penalty has its groups)", fontsize=10
+    )
     figure.legend(loc="outside lower center", ncols=3, frameon=False)
     return figure
 
