@@ -1,5 +1,6 @@
 """``fusionitr demo``."""
 
+import gc
 import shlex
 import sys
 from pathlib import Path
@@ -24,6 +25,8 @@ from fusionitr.cli.fit import folder_option, output_folder
 @options.json_option
 def demo(scenario: int, seed: int, out: Path | None, force: bool, as_json: bool) -> None:
     """Simulate a trial of 600 patients, analyse it, and compare the result with the truth."""
+    gc.disable()  # in so short a run, the search for garbage would take a tenth of the time
+    click.get_current_context().call_on_close(gc.enable)
     out = output_folder(out, "fusionitr-demo", force, more=["trial.csv"])
     options.echo("Analysing a simulated trial. A first run also compiles the solver.", err=True)
 
@@ -36,7 +39,7 @@ def demo(scenario: int, seed: int, out: Path | None, force: bool, as_json: bool)
     report = make_report(
         SCAF(random_state=seed),
         *(data.X, data.y, data.treatment, data.propensity),
-        n_resamples=10,
+        n_resamples=5,
         progress=sys.stderr.isatty(),
     )
     write_folder(out, report.files() | {"trial.csv": table_bytes(data.to_frame())}, force)
@@ -48,7 +51,7 @@ def demo(scenario: int, seed: int, out: Path | None, force: bool, as_json: bool)
         return
 
     def compared(found: list, true: list) -> str:
-        return "as found" if found == true else f"{true}, which is not what was found"
+        return "as found" if found == true else f"{true}; the fit found {found}"
 
     trial, folder = shlex.quote(str(out / "trial.csv")), shlex.quote(str(out))
     options.echo(

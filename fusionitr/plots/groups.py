@@ -76,7 +76,7 @@ def plot_stability(stability: pd.DataFrame, model: Any = None, ax: Axes | None =
     ax.set_facecolor(style.GREY)  # shows where no resample held both arms
     image = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="none", aspect="auto")
     points = style.name_rows(ax, arms, shades)
-    upright = longest <= 2 and len(arms) <= 20
+    upright = longest <= 2 and len(arms) <= 12
     ax.set_xticks(
         range(len(arms)), map(style.plain, arms), size=points, rotation=90 * (not upright)
     )

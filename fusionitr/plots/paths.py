@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.ticker import LogLocator, NullLocator
 
 from fusionitr.errors import InputError
 from fusionitr.inputs.covariates import listed
@@ -95,6 +96,8 @@ def plot_tuning(model: Any, ax: Axes | None = None) -> Axes:
     ax.set_ylabel(model.criterion_[:1].upper() + model.criterion_[1:])
     if 0 < 8 * table["score"].min() < table["score"].max() and "error" in model.criterion_:
         ax.set_yscale("log")
+        ax.yaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}")
+        ax.yaxis.set_minor_locator(NullLocator())
     ax.legend(frameon=False, fontsize=9, loc="upper left", bbox_to_anchor=(1.0, 1.0))
     return ax
 

@@ -56,6 +56,7 @@ def lambda_axis(ax: Axes, lams: Sequence[float]) -> None:
         else:
             ax.set_xscale("symlog", linthresh=10 ** math.floor(math.log10(low)), linscale=0.5)
             ax.set_xlim(0, high * beyond)
+    ax.xaxis.set_major_formatter("{x:g}")  # powers of ten would be typeset, which is slow
     ax.set_xlabel("Penalty \u03bb")
 
 
