@@ -39,6 +39,7 @@ from fusionitr.penalties import (
     neighbour_graph,
 )
 from fusionitr.plots import style
+from fusionitr.solvers import reweighting
 from fusionitr.solvers.verification import OBJECTIVE_GAP
 from validation.harness import Study, options
 
@@ -83,15 +84,22 @@ def agreement(name: str, seed: int, every_step: bool) -> list[dict[str, Any]]:
     problem = standard_problem(seed, PENALTIES[name])
     if not (every_step and isinstance(problem.penalty, Concave)):
         return [{"penalty": name, **judge(default_solver, problem)}]
-    with mock.patch.object(Concave, "tangent", autospec=True, side_effect=Concave.tangent) as spy:
-        last = default_solver(problem)
-    # Each step's answer is the point at which the next one takes its tangent.
-    points = [call.args[1] for call in spy.call_args_list]
-    rows = []
-    for point, answer in zip(points, [*points[1:], last], strict=True):
-        inner = replace(problem, penalty=problem.penalty.tangent(point, problem.lam))
-        rows.append({"penalty": name, **judge(lambda _, answer=answer: answer, inner)})
-    return rows
+    steps = []
+
+    class Recording(reweighting.ConvexSolver):
+        def __call__(self, *arguments: Any) -> Any:
+            steps.extend(found := super().__call__(*arguments))
+            return found
+
+    with mock.patch.object(reweighting, "ConvexSolver", Recording):
+        steps[-1] = default_solver(problem)  # the same answer, and whether the loop settled
+    return [
+        {
+            "penalty": name,
+            **judge(lambda _, step=step: step, replace(problem, penalty=step.penalty)),
+        }
+        for step in steps
+    ]
 
 
 def summarise(runs: pd.DataFrame) -> pd.DataFrame:
