@@ -1,3 +1,4 @@
+from .checking import check_penalty as check_penalty
 from .checking import check_solver as check_solver
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import FusionitrError as FusionitrError
@@ -5,6 +6,7 @@ from .errors import InputError as InputError
 from .errors import SolverError as SolverError
 from .evaluation import cross_fitted_value as cross_fitted_value
 from .evaluation import rule_value as rule_value
+from .evaluation.comparison import compare_penalties as compare_penalties
 from .files import load_rule as load_rule
 from .files import read_table as read_table
 from .files import save_rule as save_rule

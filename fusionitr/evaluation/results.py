@@ -92,6 +92,7 @@ class Evaluation:
     smaller_is_better: bool
     cross_fitted: bool
     folds: Ints
+    linearised: Any  # the value's influence on each row, for paired differences between rules
 
     def to_frame(self) -> pd.DataFrame:
         """The three estimates as a table."""

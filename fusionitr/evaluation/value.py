@@ -234,6 +234,7 @@ class _Judge:
             smaller_is_better=sign < 0,
             cross_fitted=cross_fitted,
             folds=self.folds,
+            linearised=rule,
         )
 
     def _predictions(self) -> Iterator[tuple[int, Ints, Floats]]:

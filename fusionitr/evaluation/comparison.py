@@ -1,0 +1,132 @@
+"""Several penalties on the same data and the same folds."""
+
+import html
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+from sklearn.base import clone
+
+from fusionitr.errors import InputError
+from fusionitr.evaluation.influence import summarise
+from fusionitr.evaluation.results import Evaluation
+from fusionitr.evaluation.value import cross_fitted_value
+from fusionitr.inputs.folds import as_generator
+from fusionitr.inputs.trial import as_trial
+from fusionitr.penalties import Penalty
+from fusionitr.scaf import SCAF
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """What :func:`compare_penalties` found.
+
+    Attributes
+    ----------
+    table : DataFrame
+        A row for each penalty: the held-out ``value`` of its rules and the standard error ``se``;
+        the paired ``difference`` from the first penalty's value, and its ``difference se``; and
+        the ``groups``, ``modifiers`` and ``seconds`` of the fit to all rows.
+    models : dict from name to SCAF
+        The fits to all rows.
+    evaluations : dict from name to Evaluation
+    """
+
+    table: pd.DataFrame
+    models: dict[Any, SCAF]
+    evaluations: dict[Any, Evaluation]
+
+    def __repr__(self) -> str:
+        first = next(iter(self.evaluations.values()))
+        return (
+            f"{self.table.to_string(float_format='{:z.3g}'.format)}\n"
+            f"Values are held out, and {'smaller' if first.smaller_is_better else 'larger'} is "
+            f"better. The best single arm has {first.best_arm_value.estimate:.3g}."
+        )
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(repr(self))}</pre>"
+
+
+def compare_penalties(
+    penalties: Mapping[Any, Penalty | None] | Iterable[Penalty],
+    X: Any,
+    y: Any,
+    treatment: Any,
+    propensity: Any = None,
+    subject: Any = None,
+    sample_weight: Any = None,
+    *,
+    model: SCAF | None = None,
+    random_state: Any = None,
+    **options: Any,
+) -> Comparison:
+    """Run ``SCAF`` under each penalty, and judge its rules on rows that they have not seen.
+
+    All penalties get the same outer folds, tuning folds, and models of outcome and propensity, so
+    the differences are paired. The best value in the table is flattered by having been picked.
+
+    Parameters
+    ----------
+    penalties : mapping from name to penalty, or a list of penalties
+        ``None`` stands for the estimator's default.
+    X, y, treatment, propensity, subject, sample_weight
+        As in ``SCAF.fit``.
+    model : SCAF, optional
+        Gives all the other settings. It is copied and never changed.
+    **options
+        For :func:`~fusionitr.cross_fitted_value`, such as ``cv``, ``method`` and ``n_jobs``.
+
+    Examples
+    --------
+    >>> from fusionitr.datasets import make_scenario
+    >>> from fusionitr.penalties import L2Fusion, PairwiseFusion
+    >>> data = make_scenario(1, 400, random_state=0)
+    >>> both = {"l1": PairwiseFusion(), "l2": L2Fusion()}
+    >>> found = compare_penalties(both, data.X, data.y, data.treatment, cv=2, random_state=0)
+    >>> found.table["groups"].to_dict()
+    {'l1': 2, 'l2': 2}
+    """
+    named = _named(penalties)
+    data = (X, y, treatment, propensity, subject, sample_weight)
+    trial, seed = as_trial(*data), int(as_generator(random_state).integers(2**31))
+    template = SCAF() if model is None else clone(model)
+    if template.random_state is None:
+        template.set_params(random_state=seed)
+
+    models, evaluations, rows = {}, {}, []
+    for name, penalty in named.items():
+        learner = clone(template).set_params(penalty=penalty)
+        evaluations[name] = own = cross_fitted_value(learner, *data, random_state=seed, **options)
+        began = time.perf_counter()
+        models[name] = learner.fit(*data)
+        seconds, first = time.perf_counter() - began, next(iter(evaluations.values()))
+        paired = summarise(trial, own.linearised - first.linearised, own.value.level, "")
+        rows.append(
+            {
+                "value": own.value.estimate,
+                "se": own.value.standard_error,
+                "difference": paired.estimate,
+                "difference se": paired.standard_error,
+                "groups": len(learner.groups_),
+                "modifiers": len(learner.modifiers_),
+                "seconds": seconds,
+            }
+        )
+    index = pd.Index(list(named), name="penalty", tupleize_cols=False)
+    return Comparison(pd.DataFrame(rows, index), models, evaluations)
+
+
+def _named(penalties: Any) -> dict[Any, Penalty | None]:
+    if not isinstance(penalties, Iterable):
+        raise InputError("penalties must be a list of penalties, or a mapping from names to them.")
+    if not isinstance(penalties, Mapping):
+        given = list(penalties)
+        penalties = {repr(penalty): penalty for penalty in given}
+        if len(penalties) < len(given):
+            raise InputError("Two penalties print alike. Give a mapping from names to penalties.")
+    if not penalties or not all(isinstance(p, Penalty | None) for p in penalties.values()):
+        raise InputError(f"penalties must hold instances of Penalty, but is {penalties!r}.")
+    return dict(penalties)
