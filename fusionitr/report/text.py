@@ -49,12 +49,14 @@ def finding(report: "Report") -> str:
             f"No difference was found among the {arms:,} arms: they form one group. The rule gives "
             f"everyone {given[0]}, only because no arm has more rows."
         )
-    found = f"fall into {groups:,} groups" if groups < arms else "all stay apart"
+    found = f"The {arms:,} arms fall into {groups:,} groups."
+    if groups == arms:
+        found = f"None of the {arms:,} arms were grouped, which does not show that they all differ."
     if len(given) == 1:
         rule = f"The rule gives {given[0]} to every one of these rows."
     else:
         rule = f"Which is best depends on {several(model.modifiers_, 6)}."
-    return f"The {arms:,} arms {found}. {rule}"
+    return f"{found} {rule}"
 
 
 def cautions(model: Any, groups: "pd.DataFrame") -> list[str]:
