@@ -111,6 +111,7 @@ def cross_fitted_value(
 
     The estimate is of the mean value of the folds' rules. Its standard error takes them as fixed.
     One seed gives all learners the same folds and models of outcome and propensity.
+    The parameters not listed here are those of :func:`rule_value`.
 
     Parameters
     ----------
@@ -124,8 +125,6 @@ def cross_fitted_value(
         Folds fitted at once, through joblib.
     progress : function, optional
         Such as ``tqdm``; called as ``progress(folds, total=...)``.
-
-    The other parameters are those of :func:`rule_value`.
     """
     sign = _sign(learner, smaller_is_better)
     options = _Options(method, outcome_model, propensity_model, sign, level)

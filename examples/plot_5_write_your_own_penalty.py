@@ -1,0 +1,67 @@
+r"""
+Write your own penalty
+======================
+
+A penalty needs only a convex cvxpy expression. Here is one that the package lacks: each column's
+range over the arms, :math:`\sum_k (\max_a B_{ak} - \min_a B_{ak})`. It gathers the arms at the two
+extremes, which suits a belief that a treatment either works or does not.
+"""
+
+import cvxpy as cp
+import matplotlib.pyplot as plt
+import numpy as np
+
+from fusionitr import SCAF, check_penalty, compare_penalties
+from fusionitr.datasets import make_scenario
+from fusionitr.penalties import GraphFusion, L2Fusion, PairwiseFusion, Penalty, class_graph
+from fusionitr.plots import plot_comparison, plot_dendrogram
+
+# %%
+# Three lines
+# -----------
+# ``coef`` has one row for each arm. The lambda grid, the path, the tree and the tuning follow.
+
+
+class Spread(Penalty):
+    def expression(self, coef):
+        return cp.sum(cp.max(coef, axis=0) - cp.min(coef, axis=0))
+
+
+data = make_scenario(1, n=600, random_state=0)
+model = SCAF(penalty=Spread(), random_state=0).fit(data.X, data.y, data.treatment)
+print(model.groups_, model.solution_.solver)
+plot_dendrogram(model)
+
+# %%
+# Add a prox, and check it
+# ------------------------
+# With a prox, FISTA takes over from Clarabel. This one shaves a total of ``step`` off the top of
+# each column and adds as much at the bottom, unless the two levels would cross.
+
+
+class FastSpread(Spread):
+    def prox(self, coef, step):
+        rising, count = np.sort(coef, axis=0), np.arange(1, len(coef) + 1)[:, None]
+        low = ((rising.cumsum(axis=0) + step) / count).min(axis=0)
+        high = ((rising[::-1].cumsum(axis=0) - step) / count).max(axis=0)
+        return np.where(low < high, np.clip(coef, low, high), coef.mean(axis=0))
+
+
+print(check_penalty(FastSpread()))
+
+# %%
+# Is it any good?
+# ---------------
+# Compare it with others on the same folds. The last is told a wrong set of drug classes, and can
+# fuse arms only within them.
+
+penalties = {
+    "l1 fusion": PairwiseFusion(),
+    "l2 fusion": L2Fusion(),
+    "spread": FastSpread(),
+    "wrong classes": GraphFusion(class_graph({arm: arm % 3 for arm in range(1, 11)})),
+}
+comparison = compare_penalties(penalties, data.X, data.y, data.treatment, cv=3, random_state=0)
+print(comparison)
+plot_comparison(comparison)
+plt.show()
