@@ -34,6 +34,7 @@ sphinx_gallery_conf = {
     "gallery_dirs": "gallery",
     "ignore_pattern": r"(?:^|[/\\])(?!plot_)[^/\\]*$",
     "within_subsection_order": "FileNameSortKey",
+    "capture_repr": (),
     "abort_on_example_error": True,
     "min_reported_time": 600,
     "write_computation_times": False,

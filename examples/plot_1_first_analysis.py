@@ -32,7 +32,7 @@ plot_dendrogram(model)
 # %%
 # Behind the tree are the arms' coefficients, which the penalty draws together.
 
-plot_paths(model, columns=model.modifiers_)
+plot_paths(model, columns=["Z1", "Z2"])
 
 # %%
 # The rule, and what it is worth

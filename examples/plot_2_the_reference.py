@@ -21,7 +21,7 @@ data = make_scenario(1, n=300, random_state=0)
 n, arms, arm = len(data.y), 10, data.treatment - 1
 Z = np.column_stack([np.ones(n), data.X])
 residual = data.y - Z @ np.linalg.lstsq(Z, data.y)[0]  # the outcome less its main effect
-TIGHT = {"solver": "CLARABEL", "tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "tol_feas": 1e-11}
+TIGHT = {"solver": "CLARABEL", "tol_gap_abs": 1e-9, "tol_gap_rel": 1e-9, "tol_feas": 1e-9}
 
 # %%
 # Equation (5): the group lasso
@@ -60,13 +60,13 @@ problem = cp.Problem(cp.Minimize(squares + lam * fusion))
 # The lines are FISTA's path, and the rings are the solutions of the problem above.
 
 loss = LeastSquares(X, residual, data.treatment)
-path = solve_path(loss, PairwiseFusion(), np.linspace(0, 0.016, 161))
+path = solve_path(loss, PairwiseFusion(), np.geomspace(1e-4, 0.02, 121))
 panels = plot_paths(path, columns=[1, 2], groups=data.groups)
-for lam.value in path.lams[10::20]:
+for lam.value in path.lams[::12]:
     problem.solve(**TIGHT)
     for k, panel in zip([1, 2], panels, strict=True):
         panel.plot([lam.value] * arms, beta.value[:, k], "ko", markersize=5, fillstyle="none")
-        panel.set_title(f"Coefficient of Z{k}")
+        panel.set_title(f"Coefficient of Z{k}", size=10)
 
 # %%
 # ``verify`` makes this comparison for any problem, with two conic solvers.

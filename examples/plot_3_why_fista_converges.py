@@ -52,7 +52,9 @@ for _ in range(2000):
     t_next = (1 + np.sqrt(1 + 4 * t**2)) / 2
     ahead, t = coef + (t - 1) / t_next * (coef - previous), t_next
 
-print(f"Distance from Clarabel: {abs(coef - solve(loss, penalty, lam, 'clarabel').coef).max():.0e}")
+reference = solve(loss, penalty, lam, "clarabel")
+print(f"These lines reach {loss.value(coef) + lam * penalty.value(coef):.9f}")
+print(f"Clarabel reaches  {reference.objective:.9f}")
 
 # %%
 # Momentum and restarts

@@ -26,7 +26,16 @@ ties.add_weighted_edges_from([("a", "b", 1), ("b", "c", 4), ("c", "d", 5)])
 path = solve_path(loss, GraphFusion(ties), np.linspace(0, 2.5, 501))
 
 [ax] = plot_paths(path, ax=plt.subplots(figsize=(6.4, 3.8), layout="constrained")[1])
-ax.set(title="", ylabel="Arm's coefficient")
+ax.set(title="", ylabel="Arm's coefficient", xscale="linear", xlim=(0, 2.5))
+together = [solution.lam for solution in path if ["a", "b"] in solution.groups]
+ax.axvspan(min(together), max(together), color="0.92", zorder=0)
+ax.annotate(
+    "a and b are fused here",
+    (max(together), 1),
+    (0.35, 1),
+    arrowprops={"arrowstyle": "->"},
+    va="center",
+)
 
 # %%
 # At each lambda, the groups are the connected components of the graph of fused arms.

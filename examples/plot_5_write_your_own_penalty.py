@@ -13,7 +13,7 @@ import numpy as np
 
 from fusionitr import SCAF, check_penalty, compare_penalties
 from fusionitr.datasets import make_scenario
-from fusionitr.penalties import GraphFusion, L2Fusion, PairwiseFusion, Penalty, class_graph
+from fusionitr.penalties import GraphFusion, PairwiseFusion, Penalty, class_graph
 from fusionitr.plots import plot_comparison, plot_dendrogram
 
 # %%
@@ -52,14 +52,14 @@ print(check_penalty(FastSpread()))
 # %%
 # Is it any good?
 # ---------------
-# Compare it with others on the same folds. The last is told a wrong set of drug classes, and can
-# fuse arms only within them.
+# Compare it with others on the same folds, now on a smaller trial that has three groups. The last
+# penalty is told wrong drug classes, and can fuse arms only within them.
 
+data = make_scenario(2, n=300, random_state=0)
 penalties = {
     "l1 fusion": PairwiseFusion(),
-    "l2 fusion": L2Fusion(),
     "spread": FastSpread(),
-    "wrong classes": GraphFusion(class_graph({arm: arm % 3 for arm in range(1, 11)})),
+    "wrong classes": GraphFusion(class_graph({arm: arm % 3 for arm in range(1, 16)})),
 }
 comparison = compare_penalties(penalties, data.X, data.y, data.treatment, cv=3, random_state=0)
 print(comparison)

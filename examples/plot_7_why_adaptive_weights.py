@@ -43,6 +43,8 @@ for panel, (name, path) in zip(panels, paths.items(), strict=True):
     plot_paths(path, columns=["Z1"], groups=data.groups, ax=panel)
     panel.hlines(truth[::5, 1], lams[0], lams[-1], colors="black", linestyles=":", linewidth=1)
     panel.set(title=name, ylabel="Coefficient of Z1" if panel is panels[0] else "")
+    panel.set_xticks([1e-5, 1e-3, 1e-1])
+    panel.get_legend().remove()
 
 # %%
 # The price in error
@@ -56,7 +58,7 @@ for name, path in paths.items():
     [line] = ax.loglog(lams, error, linewidth=1, label=name)
     ax.loglog(lams, np.where(right, error, np.nan), linewidth=4, color=line.get_color())
     print(f"{name}: least error {error.min():.2f}; the true groups at {right.sum()} of the lambdas")
-ax.set(xlabel="Penalty \u03bb", ylabel="Root mean square error of the coefficients")
+ax.set(xlabel="Penalty \u03bb", ylabel="RMS error of the coefficients")
 ax.spines[["top", "right"]].set_visible(False)
 ax.legend(frameon=False)
 plt.show()

@@ -40,10 +40,11 @@ class Comparison:
 
     def __repr__(self) -> str:
         first = next(iter(self.evaluations.values()))
+        direction = "smaller" if first.smaller_is_better else "larger"
         return (
             f"{self.table.to_string(float_format='{:z.3g}'.format)}\n"
-            f"Values are held out, and {'smaller' if first.smaller_is_better else 'larger'} is "
-            f"better. The best single arm has {first.best_arm_value.estimate:.3g}."
+            f"Values are held out, and {direction} is better.\n"
+            f"Best single arm: {first.best_arm_value}"
         )
 
     def _repr_html_(self) -> str:

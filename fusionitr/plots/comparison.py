@@ -26,33 +26,44 @@ def plot_comparison(comparison: Any, ax: Any = None) -> list[Axes]:
         from matplotlib import pyplot
 
         widths = [3.5, min(max(3.0, 0.22 * len(arms)), 14.0)]
-        size = (1.5 + sum(widths), 1.7 + 0.4 * len(names))
+        size = (1.5 + sum(widths), 1.8 + 0.35 * len(names))
         ax = pyplot.subplots(1, 2, figsize=size, width_ratios=widths, layout="constrained")[1]
     if np.size(ax) != 2:
         raise InputError(f"plot_comparison draws on two axes, and was given {np.size(ax)}.")
     left, right = (style.axes(panel) for panel in np.ravel(ax))
 
-    for row, evaluation in enumerate(comparison.evaluations.values()):
-        value = evaluation.value
-        left.plot([value.lower, value.upper], [row, row], color=style.INK, linewidth=1.2)
-        left.plot(value.estimate, row, "o", color=style.INK)
-    single = evaluation.best_arm_value.estimate
-    left.axvline(single, linestyle="--", color=style.GREY)
-    style.name_rows(left, names, [style.INK] * len(names))
+    evaluation = comparison.evaluations[names[0]]
+    values = [*(e.value for e in comparison.evaluations.values()), evaluation.best_arm_value]
+    shades = [style.INK] * len(names) + [style.GREY]
+    for row, (value, shade) in enumerate(zip(values, shades, strict=True)):
+        left.plot([value.lower, value.upper], [row, row], color=shade, linewidth=1.2)
+        left.plot(value.estimate, row, "o", color=shade)
+    style.name_rows(left, [*names, "best single arm"], [*shades[:-1], style.FAINT])
     direction = "smaller" if evaluation.smaller_is_better else "larger"
     left.set_title(f"Held-out value, with {100 * value.level:g}% interval", size=10)
-    left.set_xlabel(f"{direction.capitalize()} is better; dashed is the best single arm")
+    left.set_xlabel(f"{direction.capitalize()} is better")
 
     position = {arm: k for k, arm in enumerate(arms)}
     for row, model in enumerate(models):
         groups = sorted(sorted(position[arm] for arm in group) for group in model.groups_)
         for k, group in enumerate(group for group in groups if len(group) > 1):
-            right.plot(group, [row] * len(group), "s-", color=style.colour(k), markersize=8)
+            right.plot(group, [row] * len(group), "s", color=style.colour(k), markersize=11)
+            for place in group:
+                right.text(
+                    place,
+                    row,
+                    str(k + 1),
+                    color="white",
+                    size=7.5,
+                    ha="center",
+                    va="center_baseline",
+                )
         lone = [group[0] for group in groups if len(group) == 1]
-        right.plot(lone, [row] * len(lone), "s", color=style.GREY, markersize=7, fillstyle="none")
+        right.plot(lone, [row] * len(lone), "s", color=style.GREY, markersize=10, fillstyle="none")
     labels = [style.plain(arm, 24) for arm in arms]
     right.set_xticks(range(len(arms)), labels, rotation=90 * (max(map(len, labels)) > 2), size=9)
     right.set(xlim=(-0.6, len(arms) - 0.4), ylim=left.get_ylim(), yticks=[])
     right.spines["left"].set_visible(False)
-    right.set_title("Groups; a hollow arm is alone", size=10)
+    right.set_title("Each arm's group; hollow if alone", size=10)
+    right.set_xlabel("Arm")
     return [left, right]

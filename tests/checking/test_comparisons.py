@@ -34,7 +34,7 @@ def test_penalties_are_compared_in_pairs_on_the_same_folds():
     left, _ = plot_comparison(found)
     left.figure.canvas.draw()
     points = [line.get_xdata()[0] for line in left.lines if line.get_marker() == "o"]
-    assert points == table["value"].tolist()
+    assert points[:-1] == table["value"].tolist()
 
 
 @pytest.mark.parametrize("bad", [[], PairwiseFusion(), [PairwiseFusion], [PairwiseFusion()] * 2])
