@@ -3,6 +3,7 @@
 import html
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import cvxpy as cp
@@ -44,10 +45,14 @@ class Failure:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PenaltyCheck:
-    """What :func:`check_penalty` found: the ``methods`` it tried, and the smallest ``failure``."""
+    """What :func:`check_penalty` found: the ``methods`` it tried, and the smallest ``failure``.
+
+    ``skipped`` holds the shapes on which the expression itself is an error.
+    """
 
     name: str
     methods: tuple[str, ...]
+    skipped: tuple[tuple[int, int], ...]
     n_inputs: int
     failure: Failure | None
 
@@ -61,9 +66,13 @@ class PenaltyCheck:
                 f"Failed: {self.name}.{self.failure.method} disagrees with its expression. "
                 f"The smallest failing input:\n{self.failure}"
             )
+        verdict = f"'s prox agrees with its expression on {self.n_inputs} inputs."
         if "prox" not in self.methods:
-            return f"Passed: {self.name} is convex. It has no prox to check, and runs on Clarabel."
-        return f"Passed: {self.name}'s prox agrees with its expression on {self.n_inputs} inputs."
+            verdict = " is convex. It has no prox to check, and runs on Clarabel."
+        note = (
+            f"\nIts expression is an error on the shapes {list(self.skipped)}, which were skipped."
+        )
+        return f"Passed: {self.name}{verdict}{note if self.skipped else ''}"
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(repr(self))}</pre>"
@@ -101,14 +110,10 @@ def check_penalty(
         raise InputError(f"penalty must be an instance of a Penalty, not {penalty!r}.")
     penalty = penalty.base if isinstance(penalty, Concave) else penalty
     proxes = {None: (), "prox": ("prox",)}.get(penalty.prox_form, ("prox", "prox_diagonal"))
-    methods, rng, count = (
-        (*proxes, "value", "ignores_shift"),
-        np.random.default_rng(random_state),
-        0,
-    )
-    for default_arms, default_columns in SHAPES:
-        labels = _labels(arms, default_arms, "arms"), _labels(columns, default_columns, "columns")
-        shape, bound = (len(labels[0]), len(labels[1])), _bound(penalty, *labels)
+    methods, rng = (*proxes, "value", "ignores_shift"), np.random.default_rng(random_state)
+    usable, skipped = _bound_to_shapes(penalty, arms, columns)
+    report, count = partial(PenaltyCheck, type(penalty).__name__, methods, skipped), 0
+    for shape, bound in usable:
         for i, (coef, step) in enumerate(_inputs(shape, rng)):
             count += 1
             weighted = with_random_weights(bound, shape, rng) if i % 2 else bound
@@ -117,8 +122,8 @@ def check_penalty(
                 if failure := _attempt(weighted, method, coef, steps.get(method)):
                     failure = _simplified(failure)
                     failure = replace(failure, hint=_hint(failure))
-                    return PenaltyCheck(type(penalty).__name__, methods, count, failure)
-    return PenaltyCheck(type(penalty).__name__, methods, count, None)
+                    return report(count, failure)
+    return report(count, None)
 
 
 def _labels(given: Any, default: int, what: str) -> list[Any]:
@@ -129,19 +134,28 @@ def _labels(given: Any, default: int, what: str) -> list[Any]:
     return labels
 
 
-def _bound(penalty: Penalty, arms: list[Any], columns: list[Any]) -> Penalty:
-    """The bound penalty, once its expression has been seen to work and to be convex."""
-    try:
-        bound = penalty.bind(arms, columns)
-        bound.expression(cp.Variable((len(arms), len(columns))))
-    except Exception as error:
+def _bound_to_shapes(
+    penalty: Penalty, arms: Any, columns: Any
+) -> tuple[list[tuple[tuple[int, int], Penalty]], tuple[tuple[int, int], ...]]:
+    """The penalty bound to each shape on which its expression works, and the other shapes."""
+    usable, errors = [], {}
+    for default_arms, default_columns in SHAPES:
+        labels = _labels(arms, default_arms, "arms"), _labels(columns, default_columns, "columns")
+        shape = (len(labels[0]), len(labels[1]))
+        try:
+            bound = penalty.bind(*labels)
+            _value(bound, np.ones(shape))
+        except (InputError, LookupError) as error:
+            errors[shape] = error
+        else:
+            bound.checked_expression(cp.Variable(shape))
+            usable.append((shape, bound))
+    if not usable:
         raise InputError(
-            f"{type(penalty).__name__} fails on {len(arms)} arms and {len(columns)} column(s), "
-            f"with {error!r}. If it is made for particular ones, give check_penalty their number "
-            "or their labels as arms= and columns=."
-        ) from error
-    bound.checked_expression(cp.Variable((len(arms), len(columns))))
-    return bound
+            f"{errors[shape]}\nIf the penalty is made for particular arms or columns, give "
+            "check_penalty their number or their labels as arms= and columns=."
+        ) from errors[shape]
+    return usable, tuple(errors)
 
 
 def _inputs(shape: tuple[int, int], rng: np.random.Generator) -> Iterator[tuple[Floats, float]]:
@@ -158,9 +172,9 @@ def _inputs(shape: tuple[int, int], rng: np.random.Generator) -> Iterator[tuple[
 def _attempt(penalty: Penalty, method: str, coef: Floats, step: Any) -> Failure | None:
     """Run one method on one input."""
     if method in ("value", "ignores_shift"):
-        expected = _value(penalty, coef)
+        expected: Any = _value(penalty, coef)
         if method == "value":
-            got = penalty.value(coef)
+            got: Any = penalty.value(coef)
         else:
             got = _value(penalty, coef + 7 * penalty.ignores_shift(coef.shape))
         agrees = np.isclose(got, expected, rtol=1e-8, atol=1e-12)
@@ -231,7 +245,8 @@ def _close(got: Floats, expected: Floats, coef: Floats) -> bool:
 def _shown(fact: Any) -> str:
     if not isinstance(fact, np.ndarray | float):
         return fact if isinstance(fact, str) else repr(fact)
-    numbers = np.where(abs(fact) < 1e-9 * np.nanmax([*np.ravel(abs(fact)), 0]), 0.0, fact)
+    size = np.abs(np.asarray(fact))
+    numbers = np.where(size < 1e-9 * size[np.isfinite(size)].max(initial=0), 0.0, fact)
     return np.array2string(
         numbers, max_line_width=100, precision=6, separator=", ", prefix=" " * 21
     )

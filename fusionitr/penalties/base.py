@@ -1,6 +1,7 @@
 """What a penalty is."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from numbers import Real
 from typing import Any, NamedTuple, cast
@@ -64,7 +65,9 @@ class Penalty:
 
     def value(self, coef: Floats) -> float:
         """``P(coef)`` for an array."""
-        return float(self.checked_expression(cp.Constant(coef)).value)
+        expression = self.checked_expression(cp.Constant(coef))
+        with _blaming(self, np.shape(coef)):
+            return float(expression.value)
 
     def prox(self, coef: Floats, step: float) -> Floats:
         """The minimiser of ``|B - coef|**2 / 2 + step * P(B)``; the scalar step includes lambda."""
@@ -128,7 +131,8 @@ class Penalty:
 
     def checked_expression(self, coef: cp.Expression) -> cp.Expression:
         """:meth:`expression`, refused with the reason unless it is scalar and provably convex."""
-        name, found = type(self).__name__, self.expression(coef)
+        with _blaming(self, coef.shape):
+            name, found = type(self).__name__, self.expression(coef)
         if isinstance(found, int | float):
             return cp.Constant(found)
         if not isinstance(found, cp.Expression) or found.size != 1:
@@ -175,6 +179,20 @@ class Penalty:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
+
+
+@contextmanager
+def _blaming(penalty: Penalty, shape: tuple[int, ...]) -> Iterator[None]:
+    """Say which expression failed and on what shape, which inside ``SCAF`` the user cannot know."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"{type(penalty).__name__}.expression fails when coef has shape {shape}, arms by "
+            f"columns. {type(error).__name__}: {str(error).strip()}"
+        ) from error
 
 
 @cache

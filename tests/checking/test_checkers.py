@@ -205,3 +205,13 @@ def test_standard_problems_are_seeded_varied_and_as_documented():
         assert found.objective == pytest.approx(objective, rel=1e-10)
     with pytest.raises(InputError, match="no traits"):
         standard_problem(0, PairwiseFusion(), without=["weights"])
+
+
+def test_shapes_that_an_expression_cannot_take_are_named():
+    class Curvature(Penalty):
+        def expression(self, coef):
+            return cp.norm1(coef[0] - 2 * coef[1] + coef[2])
+
+    assert check_penalty(Curvature()).skipped == ((2, 1), (2, 2))
+    with pytest.raises(InputError, match=r"Curvature.expression fails when coef has shape \(2, 4"):
+        Curvature().value(np.ones((2, 4)))
