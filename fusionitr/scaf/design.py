@@ -118,6 +118,12 @@ class Design:
         raw[:, 0] = coef[:, 0] - (raw[:, 1:] * self.centre[:-1]).sum(axis=1)
         return raw * self.scale[-1]
 
+    def without_repeats(self, moments: Moments) -> "Design | None":
+        """The design less any columns that repeat an earlier one, up to units and rounding."""
+        own = slice(1, 1 + len(self.columns))
+        repeats = np.triu(np.abs(moments.total[own, own]) > (1 - 1e-9) * moments.n, 1).any(axis=0)
+        return replace(self, columns=self.columns[~repeats]) if repeats.any() else None
+
     def keeping(self, blocks: Ints) -> "Design":
         """The design on these covariates alone."""
         varies = np.isfinite(self.scale[:-1])

@@ -17,7 +17,7 @@ from fusionitr.scaf.candidates import Kind
 from fusionitr.scaf.choice import preference
 from fusionitr.scaf.design import intercept_name
 from fusionitr.scaf.pilot import Pilot
-from fusionitr.scaf.pipeline import place, select
+from fusionitr.scaf.pipeline import run
 from fusionitr.scaf.ridge import Fit
 from fusionitr.scaf.settings import Settings
 from fusionitr.scaf.summary import Summary, summarise
@@ -198,8 +198,7 @@ class SCAF(BaseEstimator):
         """
         settings = Settings.of(self)
         trial = as_trial(X, y, treatment, propensity, subject, sample_weight)
-        selection = select(trial, settings, as_generator(self.random_state))
-        first, fusion, solution = place(selection, trial, settings)
+        selection, first, fusion, solution = run(trial, settings, as_generator(self.random_state))
         fit, pilot = selection.chosen.fit, fusion.pilot
         rule = _rule(fit, pilot, trial, settings.smaller_is_better)
 

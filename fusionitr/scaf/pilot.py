@@ -80,6 +80,8 @@ def _refined(rows: Rows, settings: Settings, rng: np.random.Generator) -> Pilot:
 
 def _fit_table(rows: Rows, design: Design, settings: Settings) -> Pilot:
     moments, arms = design.moments(rows), np.arange(rows.trial.n_arms)
+    if distinct := design.without_repeats(moments):
+        design, moments = distinct, distinct.moments(rows)
     if not settings.joint:
         # Weighted by 1 / propensity, every arm counts alike, and effects that sum to 0 cancel.
         weighted = design.moments(rows, rows.trial.weight / rows.propensity)

@@ -34,6 +34,18 @@ class Selection:
     balanced: bool
 
 
+def run(
+    trial: Trial, settings: Settings, rng: np.random.Generator
+) -> tuple[Selection, Fusion, Fusion, Solution]:
+    """The chosen fit, the path from before the search, the path that holds it, and its solution."""
+    selection = select(trial, settings, rng)
+    if placed := _place(selection, trial, settings):
+        return selection, *placed
+    if not settings.searches:
+        raise SolverError("No fusion path holds the chosen groups.")
+    return run(trial, replace(settings, search=False), rng)
+
+
 def select(trial: Trial, settings: Settings, rng: np.random.Generator) -> Selection:
     """Fit every candidate to all rows, score them, and keep one."""
     if (total := trial.weight.sum()) < min(trial.n_arms + 1, len(trial)):
@@ -66,13 +78,14 @@ def select(trial: Trial, settings: Settings, rng: np.random.Generator) -> Select
     return Selection(chosen, main, fusion, tuning, propensities, rows.weight is not trial.weight)
 
 
-def place(
+def _place(
     selection: Selection, trial: Trial, settings: Settings
-) -> tuple[Fusion, Fusion, Solution]:
+) -> tuple[Fusion, Fusion, Solution] | None:
     """The path on the chosen modifiers, a path that holds the chosen groups, and the solution.
 
     The two paths are one unless the search left the first. The weights of the second come from the
-    searched groups, so it is no evidence for them.
+    searched groups, so it is no evidence for them. None if no weights put those groups on a path,
+    as when the covariates alone fit every row.
     """
     chosen, first = selection.chosen, selection.fusion
     if chosen.prior is None or not np.isnan(chosen.lam):
@@ -85,7 +98,7 @@ def place(
         second = fuse(pilot, trial, replace(settings, cap=cap), first=chosen.fit.coef)
         if second.holds(labels):
             return first, second, second.solution_with(labels)
-    raise SolverError("No fusion path holds the searched groups. Fit again with search=False.")
+    return None
 
 
 def _balanced_pilot(rows: Rows, settings: Settings, rng: np.random.Generator) -> tuple[Rows, Pilot]:

@@ -58,8 +58,20 @@ class Moments:
         """The convex layer's loss, with a coefficient for each arm on the columns ``x``."""
         shared = np.arange(self.width if self.offset is None else 0)
         return LeastSquares.from_moments(
-            self.sums, self.n, x=x, shared=shared, treatments=treatments, columns=columns
+            self._conditioned, self.n, x=x, shared=shared, treatments=treatments, columns=columns
         )
+
+    @cached_property
+    def _conditioned(self) -> Floats:
+        """The sums, with a trace of noise in the covariates if some differ only by rounding.
+
+        Least squares would otherwise fit that rounding, with coefficients that swamp all digits.
+        """
+        values, vectors = np.linalg.eigh(self.total[:-1, :-1] / self.n)
+        products = self.sums[:, :, :-1] @ vectors[:, values < 1e-8]
+        if np.abs(products).max(initial=0) < 1e-11 * self.n:  # any dependence is exact
+            return self.sums
+        return self.sums + self.sums[:, :1, :1] * np.diag([0.0, *[1e-7] * (self.width - 1), 0.0])
 
     def less(self, main: Floats) -> "Moments":
         """The moments with ``y - s @ main`` in place of ``y``."""
@@ -67,6 +79,8 @@ class Moments:
         sums = self.sums.copy()
         sums[:, :, -1] = self.sums @ change
         sums[:, -1, :] = change @ sums
+        if sums[:, -1, -1].sum() < 1e-12 * self.n:  # only rounding error is left
+            sums[:, -1, :] = sums[:, :, -1] = 0
         return replace(self, sums=sums, offset=main)
 
 

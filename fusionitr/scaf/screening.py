@@ -1,15 +1,19 @@
 """The group lasso that separates modifiers from the other covariates: equation (5)."""
 
+from typing import Any
+
 import numpy as np
 
 from fusionitr.arrays import Floats, Ints
 from fusionitr.penalties import GroupLasso
 from fusionitr.scaf.ridge import LEAST_NOISE, Fit, Moments, least_squares
 from fusionitr.scaf.settings import Settings
-from fusionitr.solvers import lambda_max, solve
+from fusionitr.solvers.dispatch import warn_unconverged
+from fusionitr.solvers.task import Task
 
 _STEP = 0.75  # from one lambda to the next
 _MOST_STEPS = 25
+_FISTA: dict[str, Any] = {"tol": 1e-6, "max_iter": 20_000}  # enough to tell which columns are 0
 
 
 def screen(moments: Moments, settings: Settings) -> tuple[Ints, Floats]:
@@ -23,13 +27,15 @@ def screen(moments: Moments, settings: Settings) -> tuple[Ints, Floats]:
     loss = moments.loss(np.arange(len(blocks)))
     weights = np.sqrt(np.bincount(blocks))[blocks] * (blocks > 0)
     penalty = GroupLasso(settings.group_norm, weights, blocks)
-    lam, arms = lambda_max(loss, penalty, settings.solver), np.arange(moments.n_arms)
+    options = _FISTA if settings.solver in ("auto", "fista") else {}
+    task = Task(loss, penalty, settings.solver, **options)
+    lam, arms = task.lambda_max, np.arange(moments.n_arms)
     coef, x = np.zeros(loss.shape), np.arange(1)
     coef[:, x] = least_squares(moments, arms, x).coef  # the solution at the largest lambda
     refits = {x.tobytes(): _refit_gcv(moments, x)}
     best, least = coef, refits[x.tobytes()]
     for step in range(1, _MOST_STEPS):
-        solution = solve(loss, penalty, lam * _STEP**step, settings.solver, start=coef)
+        [solution] = warn_unconverged(task(np.array([lam * _STEP**step]), coef))
         kept = np.isin(blocks, [0, *blocks[solution.active]])
         coef, x = solution.coef * kept, np.flatnonzero(kept)
         spare = 1 - _degrees_of_freedom(moments, coef, solution.lam * weights) / moments.n

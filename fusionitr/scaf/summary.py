@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from fusionitr.inputs.covariates import listed
+from fusionitr.scaf.candidates import Kind
 from fusionitr.scaf.design import Design
 
 _MOST_COLUMNS = 8
@@ -20,14 +21,18 @@ class Summary:
     facts: dict[str, str]
     groups: pd.DataFrame
     notes: list[str]
+    singletons: bool = False
 
     def __repr__(self) -> str:
         width = max(map(len, self.facts)) + 2
         facts = [_wrapped(label.ljust(width), text) for label, text in self.facts.items()]
         members = [_wrapped(f"Group {g}: ", arms) for g, arms in self.groups.iloc[:, 0].items()]
-        numbers = self.groups.iloc[:, 1:].to_string(float_format=_number, max_cols=_MOST_COLUMNS)
+        table = self.groups.iloc[:, 1:]
+        if self.singletons:
+            members, table = [], table.set_axis(pd.Index(self.groups.iloc[:, 0], name="arm"))
+        numbers = table.to_string(float_format=_number, max_cols=_MOST_COLUMNS)
         notes = [_wrapped("- ", note) for note in self.notes]
-        return "\n\n".join("\n".join(part) for part in (facts, members, [numbers], notes))
+        return "\n\n".join("\n".join(part) for part in (facts, members, [numbers], notes) if part)
 
     def _repr_html_(self) -> str:
         facts = "".join(
@@ -52,11 +57,16 @@ def summarise(model: Any, design: Design) -> Summary:
         "Groups": str(len(model.groups_)),
         "Modifiers": ", ".join(model.modifiers_) or "none",
         "Main effect": _main_effect(design),
-        "Fit": f"{kind} ({model.criterion_})",
+        "Fit": kind,
+        "Tuning": model.criterion_ + ", with the marginal likelihood" * _weighs_evidence(model),
         "Propensities": f"{model.propensity_}{'; rows balanced' if model.balanced_ else ''}",
         "Solver": f"{solution.solver} at lambda {solution.lam:.3g}, {state}",
     }
-    return Summary(facts, _groups(model), _notes(model))
+    return Summary(facts, _groups(model), _notes(model), len(model.groups_) == arms)
+
+
+def _weighs_evidence(model: Any) -> bool:
+    return bool(model.criterion == "auto" and model.tuning_["lam"].isna().sum() > 1)
 
 
 def _main_effect(design: Design) -> str:
@@ -90,8 +100,13 @@ def _notes(model: Any) -> list[str]:
         notes.append("No difference between the arms was found. That does not show them equal.")
     elif len(model.groups_) == len(model.treatments_):
         notes.append("No grouping predicted well enough, so each arm keeps its own coefficients.")
+        likeliest = model.tuning_.loc[model.tuning_["fit"] == Kind.GROUPS, "n_groups"]
+        if 1 < likeliest.max() < len(model.treatments_):
+            notes[-1] += f" To see the likeliest one, fit with n_groups={likeliest.max()}."
     if model.thin_arms_:
         notes.append(f"Too few rows to place with confidence: {listed(model.thin_arms_, 30)}.")
+    if model.tuning_.loc[model.tuning_["chosen"], "fit"].item() != Kind.PENALISED:
+        notes[0] += " They were fitted anew, and differ from those of the convex solution."
     if model.searched_:
         notes.append(
             "The groups were found by a search, and the tree's weights were built from them, so "

@@ -181,3 +181,11 @@ def test_no_effect_gives_one_group(data):
     X, _, arm = data
     noises = np.random.default_rng(0).normal(size=(6, len(arm)))
     assert sum(len(fit(X, X["age"] / 20 + noise, arm).groups_) == 1 for noise in noises) >= 5
+
+
+@pytest.mark.parametrize("share", [0, 0.01])
+def test_a_column_that_follows_from_others_but_for_rounding(data, share):
+    X, y, arm = data
+    model = fit(X.assign(sum=(X["age"] + share * X["count"]).round(4)), y, arm)
+    assert all(solution.converged for solution in model.path_)
+    assert model.groups_ == GROUPS
