@@ -55,7 +55,7 @@ def row_fusion_prox(
         for i in range(point.size):
             moved += metric.flat[i] * (rows.flat[i] - out.flat[i]) ** 2
         allowed = max(share**2 * moved, ROUNDING**2 * len(edges) * size)
-        if not error > allowed and not cost > 100 * np.sqrt(allowed * size):
+        if not error > allowed and not cost > 3 * np.sqrt(allowed * size):
             break
         t = 1.0 if _points_downhill(previous, ahead, flow, edges, steps) else t + 1
         if sweep >= due and stage < len(STIFFNESS):
