@@ -12,7 +12,9 @@ extensions = [
     "myst_parser",
     "sphinx.ext.autodoc",
     "sphinx.ext.autosummary",
+    "sphinx.ext.mathjax",
     "sphinx.ext.napoleon",
+    "sphinx-mathjax-offline",  # so that formulas show without a network
     "sphinx_gallery.gen_gallery",
 ]
 exclude_patterns = ["_build"]

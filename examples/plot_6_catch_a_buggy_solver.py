@@ -18,11 +18,12 @@ from fusionitr.penalties import GroupLasso
 # It takes a problem and returns one row of coefficients for each arm. Can you see the bug?
 
 
-def group_lasso(p, column_weights=None):
+def group_lasso(p, weights=1.0):
     share = np.eye(p.n_arms)[p.arm] * p.sample_weight[:, None] / len(p.y)
-    gram, moment = np.einsum("ia,ij,ik->ajk", share, p.X, p.X), share.T @ (p.X * p.y[:, None])
+    gram = np.einsum("ia,ij,ik->ajk", share, p.X, p.X)
+    moment = share.T @ (p.X * p.y[:, None])
     step = 1 / np.linalg.eigvalsh(gram).max()
-    threshold = step * p.lam * (1.0 if column_weights is None else column_weights)
+    threshold = step * p.lam * weights
     coef = np.zeros(moment.shape)
     for _ in range(100_000):
         point = coef - step * (np.einsum("ajk,ak->aj", gram, coef) - moment)

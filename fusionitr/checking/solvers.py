@@ -2,6 +2,7 @@
 
 import copy
 import html
+import textwrap
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Any
@@ -53,8 +54,9 @@ class SolverCheck:
 
     def __repr__(self) -> str:
         table, failures = self.table, self.failures
-        verdict = "Passed" if self.passed else "Inconclusive" if failures.empty else "Failed"
-        lines = [f"{verdict}: {len(table) - len(failures)} of {len(table)} problems solved."]
+        verdict = "Passed on all" if self.passed else "Inconclusive on all"
+        verdict = verdict if failures.empty else f"Failed on {len(failures)} of"
+        lines = [f"{verdict} {len(table)} problems."]
         for name in ("objective gap", "residual", "coef distance", "fitted distance"):
             if len(found := table[name].dropna()):
                 lines.append(f"  {name:<16} median {found.median():8.1e}, worst {found.max():8.1e}")
@@ -68,7 +70,7 @@ class SolverCheck:
                 f"  {failures['fault'].iloc[0]}",
             ]
             lines += self._clues()
-        return "\n".join(lines)
+        return "\n".join(textwrap.fill(line, 88, subsequent_indent="    ") for line in lines)
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(repr(self))}</pre>"
