@@ -8,6 +8,7 @@ from fusionitr.arrays import Bools, Floats, Ints
 from fusionitr.scaf.candidates import Candidate, Kind
 from fusionitr.scaf.design import Rows
 from fusionitr.scaf.holdout import Scores
+from fusionitr.scaf.noise import noise_ratio
 from fusionitr.scaf.pilot import Pilot
 from fusionitr.scaf.ridge import Fit, Moments
 from fusionitr.scaf.subjects import clustered
@@ -16,6 +17,7 @@ _ROWS = 2000  # on which two rules are compared
 _DECISIVE = 3.0  # a lead in held-out error, in standard errors, that needs no other support
 _CLEAR = 2.2  # the support at which the groups give way to a finer fit
 _MOST_EVIDENCE = 4.0  # a log Bayes factor counts for no more, since it assumes the model
+_UNEVEN = 1.3  # a noise ratio that makes chance slopes look like effects
 _COSTLY, _SLIGHT = 0.35, 0.03  # shortfalls, in standard errors of one arm's own estimate
 
 
@@ -48,7 +50,7 @@ class Choice:
     """The default criterion: the plainest fit that is not clearly beaten.
 
     It weighs two witnesses. Held-out error assumes little, but is noisy. The evidence, or marginal
-    likelihood, is sharp, but assumes the model and independent rows.
+    likelihood, is sharp, but assumes the model, and noise that is independent and even.
     """
 
     candidates: list[Candidate]
@@ -63,17 +65,17 @@ class Choice:
         groups = self._best(Kind.GROUPS_REFIT, Kind.GROUPS)
         if groups is None:
             return least(self.scores.mean, self.candidates, self.allowed)
-        chosen = self._groups_or_finer(groups)
+        rich, kinds = self._groups_or_finer(groups), (Kind.GROUPS, Kind.ARMS)
         none, means = self._best(Kind.ONE_GROUP), self._best(Kind.MEANS)
-        richer = (Kind.GROUPS, Kind.ARMS)
-        if means is not None and not self._beats(chosen, means, richer, -0.5):
-            chosen = self._means(means)
-        if none is not None:
-            bar = effect_threshold(self.pilot.moments)
-            found = self._beats(chosen, none, richer, bar)
-            if not (found or self._beats(chosen, none, (Kind.MEANS,), 1.5)):
-                return none
-        return chosen
+        plain = None if means is None else self._means(means)
+        if none is not None and not (
+            self._beats(rich, none, kinds, effect_threshold(self.pilot.moments))
+            or (plain is not None and self._beats(plain, none, (Kind.MEANS,), 1.5))
+        ):
+            return none
+        if means is None or plain is None or self._beats(rich, means, kinds, -0.5):
+            return rich
+        return plain
 
     def _groups_or_finer(self, groups: int) -> int:
         """The groups, unless a finer fit is clearly better or doubt about them is costly."""
@@ -100,11 +102,14 @@ class Choice:
     def _beats(self, fit: int, plain: int, kinds: tuple[Kind, ...], bar: float) -> bool:
         """Whether the evidence for ``kinds`` passes the bar, and held-out error lets it stand.
 
-        Where rows share subjects, held-out error must also agree with it.
+        Where its assumptions about the noise fail, held-out error must also agree with it.
         """
         lead = self._lead(fit, plain)
-        stands = lead > (1.0 if clustered(self.rows.trial) else -1.5)
-        return lead > _DECISIVE or (stands and self._factor(kinds, plain) > bar)
+        if lead > _DECISIVE or self._factor(kinds, plain) <= bar:
+            return lead > _DECISIVE
+        columns = np.concatenate([c.fit.x for c in self.candidates if c.kind in kinds])
+        uneven = noise_ratio(self.rows, self.pilot.design, self.candidates[plain].fit)[columns]
+        return lead > (1.0 if clustered(self.rows.trial) or uneven.max() > _UNEVEN else -1.5)
 
     def _best(self, *kinds: Kind) -> int | None:
         among = self.allowed & np.array([candidate.kind in kinds for candidate in self.candidates])

@@ -56,7 +56,8 @@ class SCAF(BaseEstimator):
         The norm of the group lasso.
     adaptive : True, False or "iterated"
         Weight each pair of arms by ``min(cap, 1 / distance)``: once, from the unfused fit; not at
-        all; or again after each solve until the weights settle.
+        all; or again after each solve until the weights settle. If a convex penalty takes no
+        weights, the loss gives every arm equal weight instead.
     cap : float
         The largest weight. Distances are in standard deviations of the outcome.
     search : bool

@@ -1,18 +1,20 @@
 """Step 4 of Algorithm 1: the fusion path on a pilot's modifiers, and its tree."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from fusionitr.arrays import Floats, Ints
 from fusionitr.inputs.trial import Trial
-from fusionitr.penalties import Log, PairwiseFusion
+from fusionitr.penalties import Concave, Log, PairwiseFusion
 from fusionitr.scaf.pilot import Pilot
-from fusionitr.scaf.ridge import Fit
+from fusionitr.scaf.ridge import Fit, Moments
 from fusionitr.scaf.settings import Settings
 from fusionitr.solvers import Path, Solution, lambda_grid, solve_path
 from fusionitr.tree import ClusterTree, cluster_tree, refine_path
+
+_MOST_WEIGHT = 5.0  # for the rows of a thin arm, where arms are given equal weight
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,13 +70,27 @@ def fuse(
 ) -> Fusion:
     """Solve the path, with adaptive weights from ``first``, by default the pilot's estimate."""
     first = pilot.coef if first is None else first
-    loss = pilot.moments.loss(pilot.x, trial.treatments, pilot.design.names(trial, pilot.x))
-    penalty = (settings.penalty or PairwiseFusion()).bind(loss.treatments, loss.columns)
+    moments, columns = pilot.moments, pilot.design.names(trial, pilot.x)
+    penalty = (settings.penalty or PairwiseFusion()).bind(trial.treatments, columns)
     if settings.adaptive == "iterated" and penalty.defines("sizes"):
         penalty = Log(penalty, settings.cap)
     elif settings.adaptive:
         penalty = penalty.adapted(first, settings.cap)
+        if not (penalty.defines("sizes") or isinstance(penalty, Concave)):
+            moments = _with_equal_arms(moments)
+    loss = moments.loss(pilot.x, trial.treatments, columns)
     if lams is None:
         lams = lambda_grid(loss, penalty, settings.n_lams, solver=settings.solver, start=first)
         lams = lams if settings.lam is None else np.union1d(lams, [settings.lam])[::-1]
     return Fusion(pilot, solve_path(loss, penalty, lams, settings.solver, start=first))
+
+
+def _with_equal_arms(moments: Moments) -> Moments:
+    """Every arm with the same total weight, for a penalty that cannot take adaptive weights.
+
+    It pulls all arms alike, so small arms would reach the middle first and meet there, whatever
+    their groups.
+    """
+    sizes = moments.sums[:, 0, 0]
+    weights = 1 / np.maximum(sizes / sizes.mean(), 1 / _MOST_WEIGHT)
+    return replace(moments, sums=moments.sums * weights[:, None, None])

@@ -5,7 +5,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import chdtrc
 
-from fusionitr.scaf.ridge import Moments, Posterior
+from fusionitr.arrays import Floats
+from fusionitr.scaf.design import Design, Rows
+from fusionitr.scaf.ridge import Fit, Moments, Posterior
 
 _LEVEL = 0.01
 _LEAST_PRIOR_DF = 5.0  # so that an arm whose outcomes are all equal gets a finite weight
@@ -31,3 +33,14 @@ def equalised(moments: Moments, unfused: Posterior) -> Moments | None:
     precision = np.minimum(precision / np.average(precision, weights=sizes), 4)
     precision /= np.average(precision, weights=sizes)
     return replace(moments, sums=moments.sums * precision[:, None, None])
+
+
+def noise_ratio(rows: Rows, design: Design, fit: Fit) -> Floats:
+    """For each column, how many times its slope's variance exceeds that under equal noise."""
+    sums = np.zeros((2, len(fit.main) + 1))
+    for part in rows.parts():
+        table, weight = design.table_of(rows, part), rows.weight[part]
+        squares = fit.residuals(table, rows.trial.arm[part]) ** 2
+        sums += np.array([weight * squares, weight]) @ table**2
+    noise = sums[0] / np.maximum(sums[1], 1e-300)
+    return np.asarray(noise / max(noise[0], 1e-300))

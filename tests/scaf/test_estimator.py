@@ -13,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 from fusionitr import SCAF, InputError, LeastSquares, group_stability, solve, verify
 from fusionitr.datasets import make_scenario
 from fusionitr.penalties import MCP, SCAD, Log, PairwiseFusion, Penalty
+from fusionitr.plots import plot_dendrogram
 
 GROUPS = [["a", "b", "c"], ["d", "e"]]
 
@@ -150,21 +151,26 @@ def test_every_way_to_tune_gives_a_cut_and_a_good_rule(data, settings):
     assert right.mean() > 0.9
 
 
-class Spread(Penalty):
+class Elastic(Penalty):
     def expression(self, coef):
-        gaps = [coef[a] - coef[b] for a in range(coef.shape[0]) for b in range(a)]
-        return cp.sum(
-            cp.norm(cp.vstack(gaps), 2, axis=1) + 0.5 * cp.norm(cp.vstack(gaps), 1, axis=1)
-        )
+        first, second = np.triu_indices(coef.shape[0], 1)
+        gaps = coef[first] - coef[second]
+        return cp.sum(cp.abs(gaps)) + 0.1 * cp.sum_squares(gaps)
 
 
 def test_a_penalty_with_only_an_expression_recovers_scenario_1():
     data = make_scenario(1, 600, random_state=10_000)
-    model = SCAF(Spread(), random_state=0).fit(data.X, data.y, data.treatment)
+    model = SCAF(Elastic(), random_state=0).fit(data.X, data.y, data.treatment)
     assert model.groups_ == data.groups
-    assert isinstance(model.solution_.penalty, Spread)
+    assert isinstance(model.solution_.penalty, Elastic)
     assert not model.searched_
     assert_groups_are_a_cut(model)
+    names = {label.get_text() for label in _tick_labels(plot_dendrogram(model))}
+    assert names >= set(map(str, model.treatments_))
+
+
+def _tick_labels(axes):
+    return [*axes.get_xticklabels(), *axes.get_yticklabels()]
 
 
 @pytest.mark.parametrize("concave", [Log, SCAD, MCP])

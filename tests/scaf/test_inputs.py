@@ -189,3 +189,9 @@ def test_a_column_that_follows_from_others_but_for_rounding(data, share):
     model = fit(X.assign(sum=(X["age"] + share * X["count"]).round(4)), y, arm)
     assert all(solution.converged for solution in model.path_)
     assert model.groups_ == GROUPS
+
+
+def test_noise_that_grows_with_a_skewed_covariate_is_not_an_effect():
+    rng = np.random.default_rng(0)
+    X, arm = rng.lognormal(size=(2000, 2)), rng.integers(10, size=2000)
+    assert len(fit(X, X[:, 0] * rng.normal(size=2000), arm).groups_) == 1
