@@ -23,7 +23,7 @@ PEER = "EconML DRPolicyForest"
 
 
 def cases(quick: bool) -> Iterator[Case]:
-    for n, patients in [(600, 600)] if quick else [(600, 600), (20_000, 200_000)]:
+    for n, patients in [(600, 600)] if quick else [(600, 600), (10_000, 200_000)]:
         data, size = make_scenario(3, n, random_state=0), f"n = {n:,}, 20 arms, 10 covariates"
         new = make_scenario(3, patients, random_state=1).X
         peer = cache(partial(forest, data, new.to_numpy()))
