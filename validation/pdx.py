@@ -67,7 +67,7 @@ def held_out(data: dict[str, Any], method: str, seed: int) -> dict[str, Any]:
 
 
 def whole(data: dict[str, Any], method: str, seed: int) -> dict[str, Any]:
-    """A fit to all mice: its groups, the group that it most recommends, and what to draw."""
+    """A fit to all mice: its groups, and the group that it most recommends."""
     fit = model(method, seed).fit(**data)
     chances = pd.Series(fit.predict_proba(data["X"]).mean(axis=0), fit.treatments_)
     top = max(fit.groups_, key=lambda group: chances[group].sum())
@@ -76,9 +76,10 @@ def whole(data: dict[str, Any], method: str, seed: int) -> dict[str, Any]:
         "modifiers": len(fit.modifiers_),
         "BYL+BIN alone": [BEST] in fit.groups_,
         "given BYL+BIN": chances.get(BEST),
+        "BYL+BIN by predict": (fit.predict(data["X"]) == BEST).mean(),
         "top group's share": chances[top].sum(),
         "top group": ", ".join(top) if len(top) <= 4 else f"{len(top)} arms",
-        "drawing": (fit.tree_, fit.lam_, fit.tuning_),
+        "fit": fit,
     }
 
 
@@ -113,12 +114,12 @@ def main() -> None:
     study.figure("values", pdx_figures.values(values))
     if fused := [method for method in METHODS[:2] if method in args.methods]:
         fits = collect(whole, fused)
-        study.table("fits", fits.drop(columns="drawing"))
-        first = fits["drawing"].xs(seeds[0], level="seed")
-        for (protocol, method), drawings in first.groupby(["protocol", "method"]):
-            study.figure(f"trees-{protocol}-{method}", pdx_figures.trees(drawings))
+        study.table("fits", fits.drop(columns="fit"))
+        first = fits["fit"].xs(seeds[0], level="seed")
+        for (protocol, method), models in first.groupby(["protocol", "method"]):
+            study.figure(f"trees-{protocol}-{method}", pdx_figures.trees(models))
         if "published" in fused:
-            study.figure("tuning", pdx_figures.tuning(fits["drawing"].xs("published", level=2)))
+            study.figure("tuning", pdx_figures.tuning(fits["fit"].xs("published", level=2)))
 
 
 if __name__ == "__main__":

@@ -46,19 +46,20 @@ def values(runs: pd.DataFrame) -> Figure:
     return figure
 
 
-def trees(drawings: pd.Series) -> Figure:
-    figure, panels = plt.subplots(1, 2, figsize=(12, 5), layout="constrained")
-    for ax, ((protocol, arms, _), (tree, lam, _)) in zip(panels, drawings.items(), strict=True):
-        plot_dendrogram(tree, lam, ax=ax).set_title(f"{arms}: {_TITLES[protocol]}", fontsize=10)
+def trees(models: pd.Series) -> Figure:
+    figure = plt.figure(figsize=(13, 5.5), layout="constrained")
+    for panel, (case, model) in zip(figure.subfigures(1, 2), models.items(), strict=True):
+        plot_dendrogram(model, ax=panel.subplots())
+        panel.suptitle(f"{case[1]}: {_TITLES[case[0]]}", fontsize=10)
     return figure
 
 
-def tuning(drawings: pd.Series) -> Figure:
+def tuning(models: pd.Series) -> Figure:
     """The held-out value against lambda, one line for each split."""
     figure, panels = _panels()
-    for ax, (case, part) in zip(panels, drawings.groupby(level=[0, 1], sort=False), strict=True):
-        for k, (_, _, table) in enumerate(part):
-            table = table[table["lam"] > 0].sort_values("lam")
+    for ax, (case, part) in zip(panels, models.groupby(level=[0, 1], sort=False), strict=True):
+        for k, model in enumerate(part):
+            table = model.tuning_.query("lam > 0").sort_values("lam")
             ax.semilogx(table["lam"], table["score"], color=colour(k))
             ax.plot(*table.loc[table["chosen"], ["lam", "score"]].T.to_numpy(), "o", c=colour(k))
         ax.set_title(f"{case[1]}: {_TITLES[case[0]]}", fontsize=10)

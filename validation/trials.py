@@ -42,7 +42,7 @@ def run(data: dict[str, Any], seed: int) -> dict[str, Any]:
     found = cross_fitted_value(SCAF(), **data, random_state=seed)
     return {
         "rows": len(data["y"]),
-        "groups": [group if len(group) <= 4 else f"{len(group)} arms" for group in model.groups_],
+        "groups": model.groups_ if len(model.treatments_) <= 4 else len(model.groups_),
         "modifiers": model.modifiers_,
         "value": str(found.value),
         "best single arm": f"{found.best_arm}: {found.best_arm_value}",
