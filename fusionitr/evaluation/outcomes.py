@@ -59,8 +59,10 @@ def _ridge_models(trial: Trial, folds: Ints) -> list[OutcomeModel]:
     mean = np.average(trial.y, weights=trial.weight)
 
     def table(rows: Ints) -> Floats:
-        columns = [np.ones(len(rows)), features(trial.X[rows]), trial.y[rows] - mean]
-        return np.column_stack(columns) * np.sqrt(trial.weight[rows, None])
+        columns = [np.ones(len(rows)), features(trial.X.take(rows, 0)), trial.y[rows] - mean]
+        block = np.column_stack(columns)
+        block *= np.sqrt(trial.weight[rows, None])
+        return block
 
     def fit(blocks: list[tuple[Floats, Ints]], width: int, offsets: Floats) -> Floats:
         """The (folds, width, blocks) coefficients of each block's outcome less the offsets."""
@@ -74,10 +76,10 @@ def _ridge_models(trial: Trial, folds: Ints) -> list[OutcomeModel]:
         return best.reshape(len(blocks), n_folds, width).transpose(1, 2, 0)
 
     def predict(main: Floats, arms: Floats, X: Floats) -> Floats:
-        Z = features(X)
-        outcomes = Z[:, :p] @ arms[1:]
-        outcomes += mean + main[0] + arms[0]
-        outcomes += Z @ main[1:]
+        coef = np.repeat(main, arms.shape[1], axis=1)
+        coef[: 1 + p] += arms
+        outcomes = features(X) @ coef[1:]
+        outcomes += mean + coef[0]
         return np.asarray(outcomes)
 
     order = np.argsort(trial.arm.astype(np.int16), kind="stable")

@@ -26,6 +26,8 @@ from fusionitr.inputs.trial import Trial, as_trial
 from fusionitr.learners import chunks
 from fusionitr.propensity import Propensities, fold_propensity
 
+_MOST_KEPT = 5_000_000  # modelled outcomes; more are predicted twice, to save memory
+
 
 def rule_value(
     rule: Any,
@@ -191,14 +193,15 @@ class _Judge:
         trial, level = self.trial, self.options.level
         modelled, residual = np.zeros(len(trial)), trial.y.copy()
         totals = np.zeros((self.folds.max() + 1, trial.n_arms))
-        for fold, rows, table in self._predictions():
+        kept = list(self._predictions()) if len(trial) * trial.n_arms <= _MOST_KEPT else []
+        for fold, rows, table in kept or self._predictions():
             modelled[rows] = expected(policy[rows], table)
             residual[rows] -= expected(trial.arm[rows], table)
             totals[fold] += trial.weight[rows] @ table
         received, sign = self.propensities.received, self.options.sign
         arms = choose_single_arms(trial, self.folds, received, totals, residual, sign)
         single, modelled_single = arms.by_fold[self.folds], np.zeros(len(trial))
-        for _, rows, table in self._predictions():
+        for _, rows, table in kept or self._predictions():
             modelled_single[rows] = expected(single[rows], table)
 
         rule = self._linearise(policy, modelled, residual)
@@ -241,7 +244,7 @@ class _Judge:
         for fold, model in enumerate(self.outcomes):
             held = np.flatnonzero(self.folds == fold)
             for part in chunks(len(held), self.trial.n_arms + self.trial.X.shape[1]):
-                yield fold, held[part], model(self.trial.X[held[part]])
+                yield fold, held[part], model(self.trial.X.take(held[part], 0))
 
     def _linearise(self, policy: Policy, modelled: Floats, residual: Floats) -> Linearised:
         ratio = chance_of(policy, self.trial.arm) / self.propensities.received

@@ -112,6 +112,12 @@ def test_weights_are_repeated_and_deleted_rows(method):
         pd.testing.assert_frame_equal(weighted.to_frame(), repeated.to_frame())
 
 
+def test_a_table_too_large_to_keep_gives_the_same_values(monkeypatch):
+    kept = rule_value(by_dose, **draw(), random_state=0)
+    monkeypatch.setattr("fusionitr.evaluation.value._MOST_KEPT", 0)
+    assert rule_value(by_dose, **draw(), random_state=0).to_frame().equals(kept.to_frame())
+
+
 def test_units_shifts_and_row_order_do_not_matter():
     data = draw()
     moved = take(data, np.random.default_rng(1).permutation(300))
