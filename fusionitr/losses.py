@@ -7,17 +7,16 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from fusionitr.arrays import Bools, Floats, Ints
+from fusionitr.arrays import Floats, Ints
 from fusionitr.errors import InputError
 from fusionitr.inputs.covariates import as_numbers, listed, refuse_gaps
 from fusionitr.inputs.labels import encode_treatment
 from fusionitr.inputs.matrix import as_matrix
 from fusionitr.inputs.trial import as_column, as_frequencies, check_indexes
 from fusionitr.limits import check_entries
-from fusionitr.quadratic import Quadratic, evaluate
+from fusionitr.profiling import NEGLIGIBLE, profile, root_diagonal
+from fusionitr.quadratic import evaluate
 
-NEGLIGIBLE = 1e-12
-"""A sum of squares below this share of its peers is rounding error."""
 LARGEST = 1e100
 
 
@@ -168,21 +167,11 @@ class LeastSquares:
     def _reduce(self, moments: Floats, d: int) -> None:
         """Minimise over the shared coefficients once and for all."""
         self._moments = moments
-        arms = len(moments)
-        pooled = moments[:, d:, d:].sum(axis=0)
-        self._whitener = _whitener(pooled[:-1, :-1])
-        cross = moments[:, d:-1, :d].transpose(1, 0, 2).reshape(-1, arms * d)
-        low_rank = self._whitener @ cross
-        self._explained = self._whitener @ pooled[:-1, -1]
-        self.quadratic = Quadratic(
-            np.ascontiguousarray(moments[:, :d, :d]),
-            low_rank,
-            moments[:, :d, -1] - (self._explained @ low_rank).reshape(arms, d),
-            float(pooled[-1, -1] - self._explained @ self._explained) / 2,
-        )
-        self.shape = (arms, d)
+        self.shape = (len(moments), d)
+        self.quadratic, self._whitener, self._explained, self.ignores_shift = profile(moments, d)
         # The yardstick for objectives: the loss of the outcome's mean, or of 0 with no intercept.
-        self.baseline = float(pooled[-1, -1]) / 2 or float(self.origin @ self.origin) or 1.0
+        squares = float(moments[:, -1, -1].sum())
+        self.baseline = squares / 2 or float(self.origin @ self.origin) or 1.0
 
     @cached_property
     def rows(self) -> Rows:
@@ -190,7 +179,7 @@ class LeastSquares:
 
         A loss built from moments gives rows that have exactly those moments.
         """
-        size = _root_diagonal(self._moments.sum(axis=0))
+        size = root_diagonal(self._moments.sum(axis=0))
         values, vectors = np.linalg.eigh(self._moments / np.outer(size, size))
         arm, which = np.nonzero(values > NEGLIGIBLE * 1e-2 * values.max())
         table = np.sqrt(values[arm, which, None]) * vectors[arm, :, which] * size
@@ -278,29 +267,6 @@ class LeastSquares:
         """What errors in an objective are measured against: itself, unless it is nearly 0."""
         return max(objective, 1e-4 * self.baseline)
 
-    @cached_property
-    def ignores_shift(self) -> Bools:
-        """The columns in the span of the shared ones, where only differences of arms matter."""
-        gram, low_rank, _, _ = self.quadratic
-        total = np.einsum("akk->k", gram)
-        explained = (low_rank.reshape(-1, *self.shape).sum(axis=1) ** 2).sum(axis=0)
-        return total - explained <= 1e2 * NEGLIGIBLE * total
-
     def __repr__(self) -> str:
         arms, d = self.shape
         return f"LeastSquares(arms={arms}, columns={d}, shared={self._whitener.shape[1]})"
-
-
-def _root_diagonal(gram: Floats) -> Floats:
-    diagonal = gram.diagonal()
-    return np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
-
-
-def _whitener(gram: Floats) -> Floats:
-    """A (rank, s) matrix ``W`` for which ``W' W`` is a generalised inverse of ``gram``."""
-    if not gram.size:
-        return gram
-    size = _root_diagonal(gram)
-    values, vectors = np.linalg.eigh(gram / np.outer(size, size))
-    kept = values > NEGLIGIBLE * max(values[-1], 1.0)
-    return (vectors[:, kept] / np.sqrt(values[kept])).T / size

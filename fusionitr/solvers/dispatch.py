@@ -149,9 +149,10 @@ def warn_unconverged(solutions: list[Solution]) -> list[Solution]:
     if failed := [solution for solution in solutions if not solution.converged]:
         first = failed[0]
         more = f" and at {len(failed) - 1} more" if len(failed) > 1 else ""
+        advice = "Put the columns on a common scale, or try" if first.solver == "fista" else "Try"
         warnings.warn(
             f"{first.solver} did not reach its tolerance at lambda {first.lam:.4g}{more}, after "
-            f"{first.n_iter:,} iterations. Columns on a common scale help; so may another solver.",
+            f"{first.n_iter:,} iterations. {advice} another solver.",
             ConvergenceWarning,
             stacklevel=3,
         )

@@ -12,12 +12,22 @@ from scipy.linalg import orth
 
 from fusionitr.arrays import Floats
 from fusionitr.errors import SolverError
-from fusionitr.losses import NEGLIGIBLE, Rows
+from fusionitr.losses import Rows
 from fusionitr.penalties import Penalty
+from fusionitr.profiling import NEGLIGIBLE
 from fusionitr.solvers.problem import Problem
 
 TOLERANCES = {"clarabel": (1e-12, 1e-10, 1e-9), "scs": (1e-10,)}
 """Each solver's tolerances, tried in turn until it reports an accurate optimum."""
+RETRIES: dict[str, list[dict[str, Any]]] = {
+    "clarabel": [
+        {"equilibrate_enable": equilibrate, "max_step_fraction": step, "warm_start": False}
+        for step in (0.99, 0.9, 0.8)
+        for equilibrate in (False, True)
+    ],
+    "scs": [],
+}
+"""Other routes to the last tolerance. On cones, Clarabel stalls just short of it now and then."""
 
 
 class Reference:
@@ -59,11 +69,12 @@ class Reference:
 def solve_accurately(program: cp.Problem, solver: str) -> bool:
     """Solve, and say whether the status was accurate. Raise if there is no answer at all."""
     status = "solver error"
-    for tolerance in TOLERANCES[solver]:
+    attempts = [solver_options(solver, tolerance) for tolerance in TOLERANCES[solver]]
+    for options in attempts + [attempts[-1] | route for route in RETRIES[solver]]:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Solution may be inaccurate")
             try:
-                program.solve(solver=solver.upper(), **solver_options(solver, tolerance))
+                program.solve(solver=solver.upper(), **options)
             except cp.SolverError:
                 continue
         status = program.status

@@ -179,3 +179,10 @@ def test_plain_fista_stays_under_its_bound(study):
 def test_bad_requests_are_refused(study, change, message):
     with pytest.raises(InputError, match=message):
         solve(**{"loss": study.loss, "penalty": study.fusion, "lam": 0.1} | change)
+
+
+@pytest.mark.parametrize("difference", [1e-6, 1e-7])
+def test_a_shared_column_that_repeats_another_up_to_rounding_does_not_stall(study, difference):
+    twin = study.X[:, 2] * (1 + difference * np.random.default_rng(0).normal(size=120))
+    loss = LeastSquares(study.X, study.y, study.treatment, np.column_stack([study.X, twin]))
+    assert verify(loss, study.fusion, 0.02).passed
