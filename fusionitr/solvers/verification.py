@@ -53,10 +53,10 @@ class Verification:
         """One of "passed", "failed" and "inconclusive", which means no accurate reference."""
         return "failed" if self.faults else "passed" if self.accurate else "inconclusive"
 
-    @property
+    @cached_property
     def accurate(self) -> list[Solution]:
-        """The references that count."""
-        return [reference for reference in self.references if reference.converged]
+        """The references that count: they report an accurate optimum, and are not refuted."""
+        return [r for r in self.references if r.converged and not self._refutes(r)]
 
     @cached_property
     def unique(self) -> bool:
@@ -119,7 +119,7 @@ class Verification:
         if self.faults:
             return f"Failed: {'; '.join(self.faults)}."
         if not self.accurate:
-            return "Inconclusive: no conic solver reported an accurate optimum."
+            return "Inconclusive: no conic solver reached an accurate optimum."
         names = " and ".join(reference.solver for reference in self.accurate)
         caveat = "" if self.unique else " The coefficients may not be unique and were not judged."
         return f"Passed: the optimum at lambda {self.solution.lam:.4g} agrees with {names}.{caveat}"
@@ -131,6 +131,17 @@ class Verification:
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(repr(self))}</pre>"
+
+    def _refutes(self, reference: Solution) -> bool:
+        """Whether the two disagree, and the reference's own objective shows it to be the worse."""
+        coef_distance = self._coef_distance(reference) if self.unique else 0.0
+        if max(self._fitted_distance(reference), coef_distance) <= DISTANCE:
+            return False
+        own, other = (
+            s.loss.value(s.coef) + s.lam * Penalty.value(s.penalty, s.coef)
+            for s in (self.solution, reference)
+        )
+        return other - own > OBJECTIVE_GAP * reference.loss.scale(other)
 
     def _gap(self, solution: Solution) -> float:
         best = min((reference.objective for reference in self.accurate), default=np.nan)

@@ -215,3 +215,11 @@ def test_shapes_that_an_expression_cannot_take_are_named():
     assert check_penalty(Curvature()).skipped == ((2, 1), (2, 2))
     with pytest.raises(InputError, match=r"Curvature.expression fails when coef has shape \(2, 4"):
         Curvature().value(np.ones((2, 4)))
+
+
+def test_a_reference_that_is_beaten_neither_fails_nor_passes_an_answer(monkeypatch):
+    p = standard_problem(1, PairwiseFusion(), without=TRAITS)
+    best = solve(p.loss, p.penalty, p.lam).coef
+    monkeypatch.setattr(Reference, "run", lambda *_: (best + 0.01, 1, True))
+    assert certify(p.loss, p.penalty, p.lam, best).verdict == "inconclusive"
+    assert certify(p.loss, p.penalty, p.lam, best + 0.02).verdict == "failed"
