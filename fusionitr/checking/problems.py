@@ -42,7 +42,7 @@ class StandardProblem:
     sample_weight : (n,) array
         The ``w`` above, which average 1.
     penalty : Penalty
-        A built-in one has its weights in ``penalty.weights``.
+        A fusion or a group lasso has its weights in ``penalty.weights``.
     lam : float
     loss : LeastSquares
         The same data, ready for :func:`~fusionitr.solve`.
