@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fusionitr.arrays import Ints
 from fusionitr.errors import InputError
@@ -63,6 +64,12 @@ class Cells:
     """The number of each row, as a spreadsheet shows it."""
     notes: list[str]
     separator: str | None = None
+
+
+def blanked(cells: pa.ChunkedArray, where: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The cells, with nulls in the marked places."""
+    # Not a null scalar: given one, some versions of Arrow corrupt a slice of text.
+    return pc.if_else(where, pa.nulls(len(cells), cells.type), cells)
 
 
 def check_bytes(size: int, limit: int = MAX_BYTES) -> None:

@@ -5,7 +5,7 @@ import re
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fusionitr.files.cells import MISSING_NUMBER
+from fusionitr.files.cells import MISSING_NUMBER, blanked
 
 _SPACES = " \u00a0\u202f'\u2019"
 _EITHER = r"^[-+\x{2212}]?(\d{1,3}|[1-9]\d{0,2}[.,]\d{3})$"
@@ -26,7 +26,7 @@ def is_number(text: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:
 
 def without_missing(text: pa.ChunkedArray) -> pa.ChunkedArray:
     """The cells, with the usual words for a missing number made null."""
-    return pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(MISSING_NUMBER)), None, text)
+    return blanked(text, pc.is_in(pc.ascii_lower(text), pa.array(MISSING_NUMBER)))
 
 
 def parse(text: pa.ChunkedArray, mark: str) -> pa.ChunkedArray | None:

@@ -20,7 +20,7 @@ import pyarrow.compute as pc
 from fusionitr.errors import InputError
 from fusionitr.files import numbers
 from fusionitr.files.binary import read_parquet, read_workbook
-from fusionitr.files.cells import Cells, Reading
+from fusionitr.files.cells import Cells, Reading, blanked
 from fusionitr.files.delimited import read_delimited
 from fusionitr.files.names import find_name
 from fusionitr.files.writing import unescape_formula
@@ -198,7 +198,7 @@ class TableFile:
     def _levels(self, name: str) -> tuple[list[str], np.ndarray]:
         cells = self._cells[name]
         if pa.types.is_floating(cells.type):
-            cells = pc.if_else(pc.is_nan(cells), None, cells)
+            cells = blanked(cells, pc.is_nan(cells))
         coded = cells.combine_chunks().dictionary_encode()
         levels = [
             _clean(level) if isinstance(level, str) else repr(level).removesuffix(".0")
@@ -296,7 +296,7 @@ def _tidy(column: pa.ChunkedArray, missing: Iterable[str]) -> pa.ChunkedArray:
         if codes.empty:
             return column
         absent = pc.is_in(column.cast(pa.float64(), safe=False), pa.array(codes, pa.float64()))
-    return pc.if_else(absent, None, column) if pc.any(absent).as_py() else column
+    return blanked(column, absent) if pc.any(absent).as_py() else column
 
 
 def _may_have_spaces(text: pa.ChunkedArray) -> bool:
