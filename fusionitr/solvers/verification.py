@@ -23,6 +23,7 @@ from fusionitr.solvers.uniqueness import has_unique_coef
 
 OBJECTIVE_GAP = 1e-8
 DISTANCE = 1e-5
+ROUNDING = 1e-12
 CONIC = ("clarabel", "scs")
 
 
@@ -141,7 +142,7 @@ class Verification:
             s.loss.value(s.coef) + s.lam * Penalty.value(s.penalty, s.coef)
             for s in (self.solution, reference)
         )
-        return other - own > OBJECTIVE_GAP * reference.loss.scale(other)
+        return other - own > ROUNDING * reference.loss.scale(other)
 
     def _gap(self, solution: Solution) -> float:
         best = min((reference.objective for reference in self.accurate), default=np.nan)
