@@ -107,7 +107,8 @@ def as_trial(
     subject : (n,) labels, optional
         Marks the rows that belong together.
     sample_weight : (n,) numbers, optional
-        Frequencies. Rows of weight 0 are deleted before anything else is checked.
+        Frequencies. Rows of weight 0 are deleted before anything else is checked. If any
+        weight is not whole they cannot be counts, so without ``subject`` each row is its own.
 
     Examples
     --------
@@ -126,6 +127,8 @@ def as_trial(
         for name, values in columns.items()
     )
     weight = as_frequencies(sample_weight, n_given)
+    if subject is None and not np.allclose(weight, weight.round(), rtol=1e-9, atol=0):
+        subject = np.arange(n_given)
     rows = np.flatnonzero(weight)
     kept = rows if len(rows) < n_given else slice(None)
     if len(rows) < n_given:

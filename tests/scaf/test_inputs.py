@@ -195,3 +195,13 @@ def test_noise_that_grows_with_a_skewed_covariate_is_not_an_effect():
     rng = np.random.default_rng(0)
     X, arm = rng.lognormal(size=(2000, 2)), rng.integers(10, size=2000)
     assert len(fit(X, X[:, 0] * rng.normal(size=2000), arm).groups_) == 1
+
+
+def test_weights_that_are_not_whole_do_not_count_as_repeated_rows():
+    found = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        noise = rng.normal(size=(200, 3)), rng.normal(size=200), rng.integers(4, size=200)
+        model = SCAF(random_state=0).fit(*noise, sample_weight=rng.lognormal(1, 0.7, 200))
+        found.append(len(model.groups_))
+    assert found.count(1) >= 7
