@@ -36,7 +36,12 @@ def _refits_option(name: str, default: int, words: str) -> options.Command:
 )
 @click.option("--smaller-is-better", is_flag=True, help="Seek small outcomes, not large ones.")
 @click.option("--published", is_flag=True, help="Use the paper's recipe, not the default.")
-@click.option("--groups", type=click.IntRange(1), metavar="N", help="Fix the number of groups.")
+@click.option(
+    "--groups",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Search for the likeliest N groups. They need not be a cut of the default fit's tree.",
+)
 @_refits_option("--folds", 5, "For the rule's value")
 @_refits_option("--resamples", 20, "For the groups' stability")
 @click.option("--jobs", type=click.IntRange(1), metavar="N", help="Refits to run at once.")

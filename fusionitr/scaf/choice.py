@@ -70,12 +70,13 @@ class Choice:
         plain = None if means is None else self._means(means)
         if none is not None and not (
             self._beats(rich, none, kinds, effect_threshold(self.pilot.moments))
-            or (plain is not None and self._beats(plain, none, (Kind.MEANS,), 1.5))
+            or (plain is not None and self._means_differ(plain, none))
         ):
             return none
-        if means is None or plain is None or self._beats(rich, means, kinds, -0.5):
+        if means is None or plain is None:
             return rich
-        return plain
+        likelier = max(means, plain, key=lambda k: self.candidates[k].evidence)
+        return rich if self._beats(rich, likelier, kinds, -0.5) else plain
 
     def _groups_or_finer(self, groups: int) -> int:
         """The groups, unless a finer fit is clearly better or doubt about them is costly."""
@@ -87,17 +88,33 @@ class Choice:
                 return finer  # whether to report one group is decided apart
             if lead > 1 and self._shortfall(groups, averaged) > _COSTLY:
                 return finer
-        factor = self._factor((Kind.LOOSE, Kind.ARMS), groups)
-        support = lead + np.clip(factor, -_MOST_EVIDENCE, _MOST_EVIDENCE) / 2
-        return finer if support > _CLEAR and self._shortfall(groups, finer) > _SLIGHT else groups
+        return finer if self._clearly_better(finer, groups, (Kind.LOOSE, Kind.ARMS)) else groups
 
     def _means(self, means: int) -> int:
-        """Without modifiers: groups, if they are much the likelier or give the same arm."""
+        """Without modifiers: the groups, unless the arms' own means are clearly better.
+
+        If rows share subjects, the evidence misses that shared noise cancels between arms, and
+        pools arms that can be told apart. Groups must then be much the likelier, or cost nothing.
+        """
         groups = self._best(Kind.NO_MODIFIERS)
         if groups is None or self.candidates[groups].fit.n_groups == 1:
             return means
-        likelier = self._factor((Kind.NO_MODIFIERS,), means) > _MOST_EVIDENCE
-        return groups if likelier or self._shortfall(groups, means) < _SLIGHT else means
+        if clustered(self.rows.trial):
+            likelier = self._factor((Kind.NO_MODIFIERS,), means) > _MOST_EVIDENCE
+            return groups if likelier or self._shortfall(groups, means) < _SLIGHT else means
+        return means if self._clearly_better(means, groups, (Kind.MEANS,)) else groups
+
+    def _means_differ(self, plain: int, none: int) -> bool:
+        """Groups face a lower bar than single means, since their evidence paid for their prior."""
+        bars = {Kind.MEANS: 1.5, Kind.NO_MODIFIERS: 0.0}
+        kinds = {Kind.MEANS, self.candidates[plain].kind}
+        return any(self._beats(plain, none, (kind,), bars[kind]) for kind in kinds)
+
+    def _clearly_better(self, finer: int, groups: int, kinds: tuple[Kind, ...]) -> bool:
+        """Whether the two witnesses together favour the finer fit, and its rule differs."""
+        factor = np.clip(self._factor(kinds, groups), -_MOST_EVIDENCE, _MOST_EVIDENCE)
+        support = self._lead(finer, groups) + factor / 2
+        return bool(support > _CLEAR and self._shortfall(groups, finer) > _SLIGHT)
 
     def _beats(self, fit: int, plain: int, kinds: tuple[Kind, ...], bar: float) -> bool:
         """Whether the evidence for ``kinds`` passes the bar, and held-out error lets it stand.

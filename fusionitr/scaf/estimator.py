@@ -68,7 +68,8 @@ class SCAF(BaseEstimator):
         "auto" keeps the simplest fit that is not clearly beaten. The others keep the best
         held-out squared error, held-out normalised IPW value, or BIC.
     lam, n_groups : optional
-        Fix lambda, on the standardised scale, or the number of groups, and tune nothing.
+        Fix lambda, on the standardised scale, or the number of groups, and tune nothing. The
+        groups are searched for anew, so they can differ from a cut of another fit's ``tree_``.
     n_lams : int
         The number of lambdas that are scored.
     balance : "auto" or bool

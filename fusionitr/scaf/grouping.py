@@ -13,6 +13,8 @@ from fusionitr.scaf.settings import Settings
 from fusionitr.scaf.shrinkage import Shrunken, shrink
 
 _ROUNDS = 4
+_CONTROL_SIZE = 2.0  # an arm with this many times the rows of any other is probably a control
+_CONTROL_ALONE = 0.25  # the prior probability that it differs from the rest, and they are alike
 
 
 def best_groups(pilot: Pilot, partitions: Iterable[Ints], settings: Settings) -> Shrunken:
@@ -57,13 +59,24 @@ def over_partitions(pilot: Pilot, grouped: Shrunken) -> tuple[Fit, Prior]:
 
 
 def without_modifiers(pilot: Pilot) -> tuple[Shrunken, Shrunken]:
-    """The arms' means alone, under which everyone gets the same arm: unfused, and grouped."""
+    """The arms' means alone, under which everyone gets the same arm: unfused, and grouped.
+
+    The search pays for having tried many partitions. A control against the rest need not, since
+    the design suggests it before any outcome is seen.
+    """
     moments, given = pilot.moments, pilot.unfused.posterior.prior
     prior = Prior(given.x[:1], given.centre[:1], given.main)
     arms = np.arange(moments.n_arms)
     unfused = shrink(moments, arms, prior, keep=None, learn_main=False)
     labels, prior = Search(moments, unfused.posterior).improve(arms), unfused.posterior.prior
-    return unfused, _with_prior(shrink(moments, labels, prior, keep=None, learn_main=False))
+    grouped = _with_prior(shrink(moments, labels, prior, keep=None, learn_main=False))
+    sizes = moments.sums[:, 0, 0]
+    control = sizes * _CONTROL_SIZE > sizes.max()
+    if control.sum() > 1 or len(arms) < 3:
+        return unfused, grouped
+    apart = shrink(moments, in_order(control.astype(np.intp)), prior, keep=None, learn_main=False)
+    apart = replace(apart, evidence=apart.evidence + np.log(_CONTROL_ALONE))
+    return unfused, max(grouped, apart, key=lambda found: found.evidence)
 
 
 def one_group(pilot: Pilot) -> Shrunken:

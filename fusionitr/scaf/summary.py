@@ -99,10 +99,7 @@ def _notes(model: Any) -> list[str]:
     if len(model.groups_) == 1:
         notes.append("No difference between the arms was found. That does not show them equal.")
     elif len(model.groups_) == len(model.treatments_):
-        notes.append("No grouping predicted well enough, so each arm keeps its own coefficients.")
-        likeliest = model.tuning_.loc[model.tuning_["fit"] == Kind.GROUPS, "n_groups"]
-        if 1 < likeliest.max() < len(model.treatments_):
-            notes[-1] += f" To see the likeliest one, fit with n_groups={likeliest.max()}."
+        notes.append(_why_ungrouped(model))
     if model.thin_arms_:
         notes.append(f"Too few rows to place with confidence: {listed(model.thin_arms_, 30)}.")
     if model.tuning_.loc[model.tuning_["chosen"], "fit"].item() != Kind.PENALISED:
@@ -114,6 +111,22 @@ def _notes(model: Any) -> list[str]:
         )
     notes.append("These rows chose the rule, so they cannot value it: use cross_fitted_value.")
     return notes
+
+
+def _why_ungrouped(model: Any) -> str:
+    """Why every arm stands alone, judged against the grouped fit that the choice weighed."""
+    tuning, note = model.tuning_, "Each arm keeps its own coefficients."
+    chosen = tuning[tuning["chosen"]].iloc[0]
+    kinds = [Kind.NO_MODIFIERS] if chosen["fit"] == Kind.MEANS else [Kind.GROUPS, Kind.GROUPS_REFIT]
+    rivals = tuning[tuning["fit"].isin(kinds)]
+    count = rivals["n_groups"].max()
+    if not 1 < count < len(model.treatments_):
+        return note
+    if model.criterion == "auto" and rivals["score"].min() < chosen["score"]:
+        reason = "had less held-out error, but was too uncertain to let it change the rule"
+    else:
+        reason = "scored no better"
+    return f"{note} The likeliest grouping {reason}. To group the arms, fit with n_groups={count}."
 
 
 def _wrapped(head: str, text: str) -> str:
