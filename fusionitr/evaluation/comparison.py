@@ -92,8 +92,9 @@ def compare_penalties(
     """
     named = _named(penalties)
     data = (X, y, treatment, propensity, subject, sample_weight)
-    trial, seed = as_trial(*data), int(as_generator(random_state).integers(2**31))
     template = SCAF() if model is None else clone(model)
+    rng = as_generator(template.random_state if random_state is None else random_state)
+    trial, seed = as_trial(*data), int(rng.integers(2**31))
     if template.random_state is None:
         template.set_params(random_state=seed)
 

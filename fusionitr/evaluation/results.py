@@ -67,7 +67,8 @@ class Evaluation:
     best_arm : label
         The single arm that all rows together choose.
     arm_values : Series
-        The value of each arm. The best of these is flattered by having been picked.
+        The value of each arm, or NaN if it lacks overlap. The best of these is flattered by
+        having been picked.
     recommended_shares : Series
         The share of patients to whom the rule gives each arm.
     n_followed : int

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from fusionitr.arrays import Floats, Ints
+from fusionitr.arrays import Bools, Floats, Ints
 from fusionitr.inputs.trial import Trial
 
 _FEWEST_ROWS = 5  # for an arm to be chosen
@@ -26,11 +26,18 @@ class SingleArms:
 
 
 def choose_single_arms(
-    trial: Trial, folds: Ints, propensity: Floats, modelled: Floats, residual: Floats, sign: float
+    trial: Trial,
+    folds: Ints,
+    propensity: Floats,
+    modelled: Floats,
+    residual: Floats,
+    sign: float,
+    identified: Bools,
 ) -> SingleArms:
     """Rank the arms by mean modelled outcome plus weighted mean residual, times ``sign``.
 
-    ``modelled`` holds, for each fold and arm, the total of the modelled outcomes.
+    ``modelled`` holds, for each fold and arm, the total of the modelled outcomes. An arm that
+    is not ``identified`` has no value, and is chosen only if no arm is.
     """
 
     def without_each_fold(sums: np.ndarray) -> Floats:  # the last row leaves nothing out
@@ -44,6 +51,8 @@ def choose_single_arms(
     totals = np.where(sizes > 0, by_arm(trial.weight / propensity), 1)
     corrections = by_arm(trial.weight * residual / propensity) / totals
     values = without_each_fold(modelled) / sizes.sum(axis=1, keepdims=True) + corrections
+    if identified.any():
+        sizes = np.where(identified, sizes, -1)
     enough = sizes >= np.minimum(_FEWEST_ROWS, sizes.max(axis=1, keepdims=True))
     merit = np.where(enough, sign * values, -np.inf)
     *by_fold, best = merit.argmax(axis=1)
@@ -52,7 +61,9 @@ def choose_single_arms(
     variances = _variance_by_arm(trial, errors)
     contenders = merit[-1, best] - merit[-1] <= 2 * np.sqrt(variances[best] + variances)
     inflation = tie_inflation(min(int(contenders.sum()), 50), min(len(modelled), 50))
-    return SingleArms(np.array(by_fold), int(best), values[-1], inflation)
+    return SingleArms(
+        np.array(by_fold), int(best), np.where(identified, values[-1], np.nan), inflation
+    )
 
 
 @cache

@@ -1,7 +1,8 @@
 """The value of a rule: the mean outcome if every patient were treated as it recommends."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from fusionitr.arrays import Floats, Ints
 from fusionitr.errors import InputError
 from fusionitr.evaluation.influence import Linearised, effective_size, linearise, summarise
 from fusionitr.evaluation.outcomes import OutcomeModel, cross_fit_outcomes
+from fusionitr.evaluation.overlap import MATERIAL, Overlap
 from fusionitr.evaluation.policies import (
     Policy,
     chance_of,
@@ -68,6 +70,8 @@ def rule_value(
         Of the intervals.
     cv : int, splitter or fold labels
         The folds over which those models are fitted and the best single arm is chosen.
+    random_state : int, optional
+        By default the model's own.
 
     Examples
     --------
@@ -84,7 +88,7 @@ def rule_value(
     )
     trial = as_trial(X, y, treatment, propensity, subject, sample_weight)
     policy, unknown = fixed_policy(rule, X, trial)
-    rng = as_generator(random_state)
+    rng = as_generator(_seed(rule, random_state))
     judge = _Judge.fit(trial, make_folds(trial, cv, rng), options, rng)
     return judge.evaluate(policy, unknown, cross_fitted=False)
 
@@ -127,19 +131,29 @@ def cross_fitted_value(
         Folds fitted at once, through joblib.
     progress : function, optional
         Such as ``tqdm``; called as ``progress(folds, total=...)``.
+    random_state : int, optional
+        By default the learner's own, so that a seeded learner has one value.
     """
     sign = _sign(learner, smaller_is_better)
     options = _Options(method, outcome_model, propensity_model, sign, level)
     trial = as_trial(X, y, treatment, propensity, subject, sample_weight)
-    rng = as_generator(random_state)
+    rng = as_generator(_seed(learner, random_state))
     judge = _Judge.fit(trial, make_folds(trial, cv, rng), options, rng)
     policy = cross_fitted_policy(learner, X, trial, judge.folds, rng, randomised, n_jobs, progress)
     return judge.evaluate(policy, [], cross_fitted=True)
 
 
+def _setting(model: Any, name: str) -> Any:
+    return None if isinstance(model, pd.Series | pd.DataFrame) else getattr(model, name, None)
+
+
+def _seed(model: Any, random_state: Any) -> Any:
+    """A model's generator is copied, since drawing from it would change the model."""
+    return deepcopy(_setting(model, "random_state")) if random_state is None else random_state
+
+
 def _sign(model: Any, smaller_is_better: bool | None) -> float:
-    tabular = isinstance(model, pd.Series | pd.DataFrame)
-    own = None if tabular else getattr(model, "smaller_is_better", None)
+    own = _setting(model, "smaller_is_better")
     if smaller_is_better not in (None, True, False):
         raise InputError(f"smaller_is_better must be True or False, but is {smaller_is_better!r}.")
     if len(stated := {smaller_is_better, own} - {None}) > 1:
@@ -199,7 +213,9 @@ class _Judge:
             residual[rows] -= expected(trial.arm[rows], table)
             totals[fold] += trial.weight[rows] @ table
         received, sign = self.propensities.received, self.options.sign
-        arms = choose_single_arms(trial, self.folds, received, totals, residual, sign)
+        overlap = Overlap.find(trial)
+        identified = overlap.shares < MATERIAL
+        arms = choose_single_arms(trial, self.folds, received, totals, residual, sign, identified)
         single, modelled_single = arms.by_fold[self.folds], np.zeros(len(trial))
         for _, rows, table in kept or self._predictions():
             modelled_single[rows] = expected(single[rows], table)
@@ -210,9 +226,14 @@ class _Judge:
         if unknown:
             reason = f"no row received {listed(unknown)}, which the rule recommends"
             value = Estimate(level=level, reason=reason)
+        elif objection := overlap.objection(policy):
+            value, rule = Estimate(level=level, reason=objection), replace(rule, estimate=np.nan)
         luck = np.sqrt(arms.inflation - 1) * arm.noise
         arm_value = summarise(trial, arm, level, "the arm that the other folds chose", luck)
-        gain = Estimate(level=level, reason=value.reason if arm_value.defined else arm_value.reason)
+        if not identified.any():
+            reason = "not identified, since every arm was all but closed to some of the patients"
+            arm_value = Estimate(level=level, reason=reason)
+        gain = Estimate(level=level, reason=arm_value.reason if value.defined else value.reason)
         if value.defined and arm_value.defined:
             unshared = luck * (1 - chance_of(policy, single))
             gain = summarise(trial, rule - arm if sign > 0 else arm - rule, level, "", unshared)

@@ -137,6 +137,8 @@ def as_trial(
     outcome = as_numbers(y[kept], "y")
     refuse_gaps({"y": int(np.count_nonzero(~np.isfinite(outcome)))})
     received, every_arm = _propensities(propensity, treatment, treatments, arm, kept)
+    if received is not None and every_arm is None:
+        _check_possible(received, arm, weight[kept])
     encoder = Encoder.fit(table, weight[kept])
     return Trial(
         X=encoder.transform(table),
@@ -251,6 +253,38 @@ def _propensities(
     table = _probabilities(arm_table(given, treatments, "propensity")[kept])
     check_sums(values[kept], "propensity")
     return table[np.arange(len(arm)), arm], table
+
+
+def propensity_by_arm(received: Floats, arm: Ints) -> Floats | None:
+    """Each arm's propensity, if it is the same in all of the arm's rows."""
+    by_arm = np.zeros(arm.max() + 1)
+    by_arm[arm] = received
+    return by_arm if np.allclose(by_arm[arm], received, rtol=1e-6, atol=0) else None
+
+
+def _check_possible(received: Floats, arm: Ints, weight: Floats) -> None:
+    """Raise if the propensities are too large for this many arms.
+
+    The mean of 1 / propensity estimates the number of arms open to a patient. It may exceed M, as
+    in part of a larger trial, and falls somewhat short if a few arms are closed to some patients.
+    """
+    arms, by_arm = arm.max() + 1, propensity_by_arm(received, arm)
+    if by_arm is not None:
+        if by_arm.sum() <= 1.1:  # allowing for rounding
+            return
+        cause = f"the chances of the {arms:,} arms add up to {by_arm.sum():.3g}"
+    else:
+        inverse = 1 / np.maximum(received, 1e-100)
+        mean = np.average(inverse, weights=weight)
+        error = np.sqrt(np.average((inverse - mean) ** 2, weights=weight) / len(arm))
+        if len(arm) < 5 * arms or mean + 4 * error >= 0.6 * arms:
+            return
+        cause = f"1 / propensity averages {mean:.3g}, and should be near the {arms:,} arms"
+    raise InputError(
+        f"propensity is too large: {cause}. Give each row's chance of the arm it received, which "
+        f"is 1/{arms} under equal randomisation, or leave it out to have it estimated. If patients "
+        "had different arms open to them, analyse them apart."
+    )
 
 
 def _probabilities(values: Floats) -> Floats:

@@ -14,6 +14,7 @@ from tqdm.auto import tqdm
 
 from fusionitr.errors import InputError
 from fusionitr.evaluation import Evaluation, cross_fitted_value
+from fusionitr.evaluation.overlap import Overlap
 from fusionitr.files import table_bytes, write_folder
 from fusionitr.files.rules import rule_bytes
 from fusionitr.files.trial import TrialFile
@@ -184,9 +185,12 @@ def make_report(
 
     trial = as_trial(**data)
     given = fitted.predict(X)[trial.rows]
-    by_arm = tables.arms(fitted, trial, given, evaluation)
+    overlap = Overlap.find(trial)
+    by_arm = tables.arms(fitted, trial, given, evaluation).assign(no_overlap_share=overlap.shares)
     by_group = tables.groups(by_arm, stability)
     notes = text.cautions(fitted, by_group) + notes
+    if objection := overlap.objection(pd.Index(trial.treatments).get_indexer(given)):
+        notes.insert(0, f"Do not use this rule as it stands. Its value is {objection}.")
     settings = {"model": " ".join(repr(model).split()), "folds": folds, "resamples": n_resamples}
     profiles = tables.profiles(fitted, trial, given)
     return Report(fitted, evaluation, stability, check, by_arm, by_group, profiles, notes, settings)

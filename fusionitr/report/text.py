@@ -81,6 +81,8 @@ def verdict(report: "Report") -> str:
     """Whether the rule is worth having."""
     if report.evaluation is None:
         return "The rule's value was not estimated."
+    if not report.evaluation.value.defined:
+        return f"The rule's value is undefined: {report.evaluation.value.reason}."
     gain = report.evaluation.gain
     if gain.reason:
         return f"The rule cannot be compared with the best single arm: {gain.reason}."
@@ -135,9 +137,9 @@ def summary(report: "Report") -> str:
         add("", f"and {len(report.groups) - _MOST_GROUPS:,} more, which the report lists")
     lines += ["", verdict(report)]
     if (judged := report.evaluation) is not None:
-        add("Value of the rule", judged.value)
+        add("Value of the rule", judged.value if judged.value.defined else "undefined")
         add("Best single arm", f"{judged.best_arm_value}; on all rows it is {judged.best_arm}")
-        add("Gain", judged.gain)
+        add("Gain", judged.gain if judged.gain.defined else "undefined")
     lines += ["", "Check against the reference", *_indented(certificate(report), "  ")]
     if report.notes:
         lines += ["", "Notes", *(line for note in report.notes for line in _indented(note, "  - "))]

@@ -1,0 +1,115 @@
+"""Values that the data cannot identify, impossible propensities, and inherited seeds."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fusionitr import SCAF, InputError, make_report
+from fusionitr.evaluation import LassoRule, cross_fitted_value, rule_value
+from fusionitr.evaluation.overlap import Overlap
+from fusionitr.inputs.trial import as_trial
+
+
+def contraindicated(n=900):
+    """C is never given above 65. It is worth 1 below that age and -3 above; A and B are worth 0."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"age": rng.uniform(40, 80, n), "z": rng.normal(size=n)})
+    arm = np.where(X["age"] > 65, rng.choice(list("AB"), n), rng.choice(list("ABC"), n))
+    return X, (arm == "C") + rng.normal(size=n), arm
+
+
+@pytest.mark.parametrize("form", ["unknown", "received", "table"])
+def test_a_rule_that_enters_a_gap_has_no_value_and_one_that_avoids_it_has(form):
+    X, y, arm = contraindicated()
+    old = X["age"].to_numpy() > 65
+    table = np.where(old[:, None], [0.5, 0.5, 1e-6], 1 / 3)
+    known = {"unknown": None, "received": table[:, 0], "table": table}[form]
+    found = rule_value("C", X, y, arm, known, random_state=0)
+    assert not found.value.defined
+    share = re.match(r"not identified, since (\d+)% of the patients.*'C'", found.value.reason)[1]
+    assert abs(int(share) - 100 * old.mean()) < 2  # the search places the edge between two rows
+    assert found.gain.reason == found.value.reason
+
+    found = rule_value(np.where(old, "A", "C"), X, y, arm, known, random_state=0)
+    assert abs(found.value.estimate - np.mean(~old)) < 3 * found.value.standard_error
+    assert found.gain.lower > 0
+    assert "C" not in found.best_arms
+    assert found.arm_values.isna().tolist() == [False, False, True]
+
+
+def test_a_randomised_rule_counts_by_its_chance_of_entering_the_gap():
+    data = contraindicated()
+    for chance, defined in ((0.1, True), (0.2, False)):  # of the 40% who are old
+        rule = np.tile([1 - chance, 0, chance], (900, 1))
+        assert rule_value(rule, *data, random_state=0).value.defined == defined
+
+
+def test_a_gap_is_found_in_any_units_and_despite_an_exception():
+    X, y, arm = contraindicated(6000)
+    old = X["age"].to_numpy() > 65
+    arm[X["age"].sub(75).abs().argmin()] = "C"
+    for moved in (X * 1e-12, X + 1e10):
+        shares = Overlap.find(as_trial(moved, y, arm)).shares
+        np.testing.assert_allclose(shares, [0, 0, old.mean()], atol=0.01)
+
+
+def test_there_is_no_single_arm_if_none_was_open_to_everyone():
+    X, y, _ = contraindicated()
+    arm = np.where(X["age"] > 65, "A", "C")
+    found = rule_value(arm, X, y, arm, random_state=0)
+    assert found.value.defined
+    assert "every arm" in found.best_arm_value.reason
+    assert not found.gain.defined
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_thin_arms_mild_confounding_and_repeated_visits_leave_no_gaps(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(1000, 5)), rng.normal(size=1000)
+    thin = rng.choice(30, 1000, p=rng.dirichlet(np.ones(30)))
+    tilted = (0.5 * X[:, :1] * [-1, 0, 1] + rng.gumbel(size=(1000, 3))).argmax(axis=1)
+    subject = np.arange(1000) // 50
+    for trial in (
+        as_trial(X, y, thin),
+        as_trial(X, y, tilted),
+        as_trial(X[subject], y, subject % 3, subject=subject),
+    ):
+        assert not Overlap.find(trial).gaps
+
+
+@pytest.mark.parametrize("folds", [0, 2])
+def test_the_report_warns_of_a_rule_that_enters_a_gap(folds):
+    X, y, arm = contraindicated()
+    X = X.assign(age=X["age"] > 65)
+    report = make_report(SCAF(random_state=0), X, y, arm, folds=folds, n_resamples=0)
+    np.testing.assert_allclose(report.arms["no_overlap_share"], [0, 0, X["age"].mean()])
+    assert "Do not use this rule" in repr(report)
+    if folds:
+        assert np.isnan(report.to_dict()["value"]["rule"]["estimate"])
+        assert "value is undefined: not identified" in repr(report)
+        assert f"no overlap for {X['age'].mean():.0%} of patients" in report.html
+
+
+def test_propensities_too_large_for_the_number_of_arms_are_refused():
+    rng = np.random.default_rng(0)
+    X, y, arm = rng.normal(size=(300, 2)), rng.normal(size=300), rng.choice(6, 300)
+    for wrong in (1, 0.9, 0.5, np.full(300, 0.2), rng.uniform(0.4, 0.9, 300)):
+        with pytest.raises(InputError, match=r"propensity is too large.* 6 arms"):
+            as_trial(X, y, arm, wrong)
+    chances = np.array([0.9, 0.05, 0.02, 0.02, 0.009, 0.001])
+    thin = rng.choice(6, 300, p=chances)
+    for given, right in ((arm, 1 / 6), (arm, 0.17), (arm, 1 / 20), (thin, chances[thin])):
+        np.testing.assert_array_equal(as_trial(X, y, given, right).propensity, right)
+
+
+def test_a_seeded_learner_has_one_value():
+    data = contraindicated(120)
+    learner = LassoRule(random_state=3)
+    own, same, other = (
+        cross_fitted_value(learner, *data, cv=2, random_state=seed).value for seed in (None, 3, 4)
+    )
+    assert own == same != other
+    learner.fit(*data)
+    assert rule_value(learner, *data).value == rule_value(learner, *data, random_state=3).value
