@@ -20,7 +20,7 @@ MATERIAL = 0.05
 
 # The patients that an arm must lack in a region of 0, 1, 2, 3 or more cuts, for that not to be
 # luck. With more cuts a tree can steer round the few patients of an arm that is only less likely.
-_EXPECTED = np.array([20, 20, 35, 50])
+_EXPECTED = np.array([25, 25, 45, 60])
 _ENOUGH = 30  # patients in a gap who did receive the arm, for known propensities to bridge it
 _REGIONS = 8
 _MOST_ROWS = 2_000  # of the arm, and of the others, on which the regions are drawn
