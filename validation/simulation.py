@@ -87,7 +87,7 @@ def recovery_figure(recovery: pd.DataFrame) -> Figure:
         for method in panel:
             axes(ax).plot(sizes, panel[method], "o-", color=colour(METHODS.index(method)))
         ax.set(title=f"Scenario {number}", xlabel="n", xticks=sizes, ylim=(-0.03, 1.03))
-    panels[0].set_ylabel("share of runs with the true groups")
+    panels[0].set_ylabel("exact recovery")
     figure.legend(recovery.columns, loc="outside lower center", ncols=3, frameon=False)
     return figure
 
