@@ -135,7 +135,7 @@ def summary(report: "Report") -> str:
         add("", f"({'; '.join(facts)})")
     if len(report.groups) > _MOST_GROUPS:
         add("", f"and {len(report.groups) - _MOST_GROUPS:,} more, which the report lists")
-    lines += ["", verdict(report)]
+    lines += ["", textwrap.fill(verdict(report), _WIDTH)]
     if (judged := report.evaluation) is not None:
         add("Value of the rule", judged.value if judged.value.defined else "undefined")
         add("Best single arm", f"{judged.best_arm_value}; on all rows it is {judged.best_arm}")
