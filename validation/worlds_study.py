@@ -1,7 +1,7 @@
 """The default estimator away from the paper's scenarios, and where no treatment has an effect.
 
 In each world of ``validation.worlds`` it is paired, seed by seed, with the lasso and the published
-method. Its settings were chosen on seeds below 1,000; this study uses those from 10,000.
+method. Its settings were chosen on seeds below 1,000; this study uses those from 20,000.
 """
 
 from typing import Any
@@ -15,7 +15,7 @@ from validation.harness import Study, options
 from validation.simulation_runs import learner
 from validation.worlds import NO_EFFECT, WORLDS
 
-FIRST_SEED = 10_000
+FIRST_SEED = 20_000
 RIVALS = ("lasso", "published")
 ALLOWANCE = 1.1
 

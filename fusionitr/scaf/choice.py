@@ -16,6 +16,7 @@ from fusionitr.scaf.subjects import clustered
 _ROWS = 2000  # on which two rules are compared
 _DECISIVE = 3.0  # a lead in held-out error, in standard errors, that needs no other support
 _CLEAR = 2.2  # the support at which the groups give way to a finer fit
+_HINT = 0.35  # this far under the effect threshold, about 7% of trials with no effect pass
 _MOST_EVIDENCE = 4.0  # a log Bayes factor counts for no more, since it assumes the model
 _UNEVEN = 1.3  # a noise ratio that makes chance slopes look like effects
 _COSTLY, _SLIGHT = 0.35, 0.03  # shortfalls, in standard errors of one arm's own estimate
@@ -72,11 +73,19 @@ class Choice:
             self._beats(rich, none, kinds, effect_threshold(self.pilot.moments))
             or (plain is not None and self._means_differ(plain, none))
         ):
-            return none
+            return self._none_or_faint(none)
         if means is None or plain is None:
             return rich
         likelier = max(means, plain, key=lambda k: self.candidates[k].evidence)
         return rich if self._beats(rich, likelier, kinds, -0.5) else plain
+
+    def _none_or_faint(self, none: int) -> int:
+        """One group, unless there is a hint of effects, which are then too faint to group.
+
+        Missing a weak effect costs far more outcome than shrunken noise does.
+        """
+        arms, bar = self._best(Kind.ARMS), effect_threshold(self.pilot.moments) - _HINT
+        return arms if arms is not None and self._beats(arms, none, (Kind.ARMS,), bar) else none
 
     def _groups_or_finer(self, groups: int) -> int:
         """The groups, unless a finer fit is clearly better or doubt about them is costly."""

@@ -28,7 +28,9 @@ def test_a_control_is_parted_from_many_equal_arms(seed):
 
 
 def test_a_control_is_not_parted_for_its_size_alone():
-    assert [len(fit_control(seed, 0).groups_) for seed in range(4)] == [1] * 4
+    counts = [len(fit_control(seed, 0).groups_) for seed in range(10)]
+    assert 2 not in counts
+    assert counts.count(1) >= 9
 
 
 def test_groups_need_no_modifier():
