@@ -51,7 +51,7 @@ def draw(summary: pd.DataFrame) -> Figure:
     ax.bar_label(bars, notes, padding=3, fontsize=8)
     ax.axvline(1, color="black", linewidth=0.8)
     ax.set(xscale="log", xlabel="times faster than the fastest accurate peer")
-    ax.set_xlim(raced["ratio"].min().clip(max=1) / 8, 20 * raced["ratio"].max())
+    ax.set_xlim(min(raced["ratio"].min(), 1) / 8, 20 * raced["ratio"].max())
     return figure
 
 

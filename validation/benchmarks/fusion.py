@@ -46,7 +46,7 @@ def path_case(data: Data, size: str) -> Case:
     ours = partial(_our_path, data, judge, "fista")
     allowed, finishes = judge.allowed(judge.objectives(ours())), [np.inf]
     peers = {
-        name: ConicPath(judge, name, allowed, finishes) for name in ("OSQP", "SCS", "Clarabel")
+        name: ConicPath(judge, name, allowed, finishes) for name in ("Clarabel", "OSQP", "SCS")
     }
     return Case("fusion path", size, ours, peers, judge)
 
@@ -68,7 +68,7 @@ class ConicPath:
     """A conic solver, compiled once and warm-started, at the loosest tolerance that is accurate.
 
     The search for that tolerance is not timed. A solver is stopped, and gives no result, once it
-    is well past the time that another took to finish: ``finishes`` is shared between them.
+    is 10% past the time that another took to finish: ``finishes`` is shared between them.
     """
 
     def __init__(self, judge: Judge, name: str, allowed: np.ndarray, finishes: list[float]) -> None:
@@ -85,7 +85,7 @@ class ConicPath:
         program, coef, lam = gram_program(self.judge)
         lam.value = self.judge.lams[0]
         program.get_problem_data(self.solver)
-        seconds, coefs, limit = 0.0, [], np.inf if self.finished else 1.2 * min(self.finishes)
+        seconds, coefs, limit = 0.0, [], np.inf if self.finished else 1.1 * min(self.finishes)
         for lam.value, allowed in zip(self.judge.lams, self.allowed, strict=True):
             began = time.perf_counter()
             with warnings.catch_warnings(action="ignore"):

@@ -8,9 +8,9 @@ import pandas as pd
 from fusionitr import LeastSquares, solve
 from fusionitr.penalties import PairwiseFusion, Penalty
 from fusionitr.solvers.verification import OBJECTIVE_GAP
-from validation.harness import ROOT
+from validation.harness import DATA
 
-PDX = ROOT.parent / "shared" / "data" / "pdx_crc"
+PDX = DATA / "pdx_crc"
 
 
 class Data(NamedTuple):
