@@ -28,6 +28,7 @@ THREADS = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_
 def measure(case: Case, seconds: float) -> Iterator[dict[str, Any]]:
     """One row for each contestant."""
     times, accurate = race(case, seconds)
+    tqdm.write(f"{case.job}, {case.size}: {times}")
     for name, spent in times.items():
         row = {"job": case.job, "size": case.size, "who": name, "seconds": spent}
         yield row | {"accurate": name in accurate}

@@ -3,6 +3,7 @@
 import time
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -23,7 +24,7 @@ SHAPES = [
     (5000, 50, 10),
     (20000, 100, 10),
 ]
-LOOSE_TO_TIGHT = (1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-9, 1e-10, 1e-11, 1e-12)
+LOOSEST, TIGHTEST = 1e-5, 1e-13
 
 
 def cases(quick: bool) -> Iterator[Case]:
@@ -65,40 +66,39 @@ def gram_program(judge: Judge) -> tuple[cp.Problem, cp.Variable, cp.Parameter]:
 
 
 class ConicPath:
-    """A conic solver, compiled once and warm-started, at the loosest tolerance that is accurate.
+    """A conic solver, compiled once and warm-started, at the loosest tolerances that are accurate.
 
-    The search for that tolerance is not timed. A solver is stopped, and gives no result, once it
-    is 10% past the time that another took to finish: ``finishes`` is shared between them.
+    Where a lambda misses, the tolerance is tightened from there on. The miss is not timed, unless
+    the next attempt starts from it. A solver is stopped, and gives no result, once it is past the
+    time that another took to finish: ``finishes`` is shared between them.
     """
 
     def __init__(self, judge: Judge, name: str, allowed: np.ndarray, finishes: list[float]) -> None:
         self.judge, self.solver = judge, name.upper()
         self.allowed, self.finishes = allowed, finishes
-        self.tolerances, self.finished = list(LOOSE_TO_TIGHT), False
+        self.tolerances, self.finished = np.full(len(allowed), LOOSEST), False
 
     def __call__(self) -> Timed:
-        while self.tolerances and (timed := self._run(self.tolerances[0])) is None:
-            del self.tolerances[0]
-        return timed if self.tolerances else Timed(np.inf)
-
-    def _run(self, tolerance: float) -> Timed | None:
         program, coef, lam = gram_program(self.judge)
         lam.value = self.judge.lams[0]
         program.get_problem_data(self.solver)
-        seconds, coefs, limit = 0.0, [], np.inf if self.finished else 1.1 * min(self.finishes)
-        for lam.value, allowed in zip(self.judge.lams, self.allowed, strict=True):
+        # A short race is run again with the tolerances known, so a slow start must not end it.
+        seconds, coefs, limit = 0.0, [], np.inf if self.finished else max(min(self.finishes), 15)
+        while (i := len(coefs)) < len(self.allowed):
+            lam.value, options = self.judge.lams[i], self._options(self.tolerances[i], limit)
             began = time.perf_counter()
-            with warnings.catch_warnings(action="ignore"):
-                try:
-                    program.solve(self.solver, warm_start=True, **self._options(tolerance, limit))
-                except cp.SolverError:
-                    return None
-            seconds += time.perf_counter() - began
-            if seconds > limit:
+            with warnings.catch_warnings(action="ignore"), suppress(cp.SolverError):
+                program.solve(self.solver, warm_start=True, **options)
+            spent = time.perf_counter() - began
+            found = None if coef.value is None else coef.value.reshape(self.judge.loss.shape)
+            if found is not None and self.judge.objective(found, lam.value) <= self.allowed[i]:
+                coefs.append(found)
+            else:
+                self.tolerances[i:] = np.minimum(self.tolerances[i:], self.tolerances[i] / 10)
+                spent *= self.solver != "CLARABEL"
+            seconds += spent
+            if seconds > limit or self.tolerances[i] < TIGHTEST:
                 return Timed(np.inf)
-            coefs.append(coef.value.reshape(self.judge.loss.shape))
-            if self.judge.objective(coefs[-1], lam.value) > allowed:
-                return None
         self.finished = True
         self.finishes.append(seconds)
         return Timed(seconds, coefs)
