@@ -47,10 +47,10 @@ class NearestRow(BaseEstimator):
 def test_the_weighting_estimators_equal_a_hand_calculation():
     data = ([[0], [1], [2], [3], [4], [5]], [1, 2, 4, 8, 16, 32], list("abcabc"))
     propensity, rule = {"a": 0.5, "b": 0.25, "c": 0.25}, list("abaacc")
-    plain = rule_value(rule, *data, propensity, method="ipw", cv=2).value
+    plain = rule_value(rule, *data, propensity, method="ipw", cv=2, random_state=0).value
     assert plain.estimate == pytest.approx((2 + 8 + 16 + 128) / 6)
     assert plain.standard_error == pytest.approx(stats.sem([2, 8, 0, 16, 0, 128]))
-    found = rule_value(rule, *data, propensity, method="normalised", cv=2)
+    found = rule_value(rule, *data, propensity, method="normalised", cv=2, random_state=0)
     assert found.value.estimate == pytest.approx(154 / 12)
     assert (found.n_followed, found.effective_sample_size) == (4, pytest.approx(144 / 40))
 
@@ -182,7 +182,8 @@ def test_the_default_outcome_model_removes_most_of_the_noise_that_can_be_removed
     follows = data.treatment == data.world.best(data.X)
     best = data.means.max(axis=1)
     ideal = stats.sem(best + follows * (data.y - best) / data.propensity)
-    assert rule_value(data.world.best, *columns).value.standard_error < 1.25 * ideal
+    found = [rule_value(data.world.best, *columns, random_state=seed) for seed in range(5)]
+    assert np.mean([each.value.standard_error for each in found]) < 1.25 * ideal
 
 
 def test_cross_fitting_exposes_a_learner_that_memorises():

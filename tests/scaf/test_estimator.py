@@ -78,7 +78,7 @@ def test_scikit_learn_conventions(fitted, data):
 def test_a_refit_is_least_squares_on_the_groups(data):
     X, y, arm = data
     weight = np.random.default_rng(0).integers(1, 4, len(y))
-    model = SCAF(n_groups=2, shrink=False, main_effect="linear")
+    model = SCAF(n_groups=2, shrink=False, main_effect="linear", random_state=0)
     model.fit(X, y, arm, sample_weight=weight)
     assert model.refitted_
     first = np.isin(arm, GROUPS[0])[:, None]
@@ -186,7 +186,7 @@ def test_a_searched_tree_says_so(fitted):
     assert fitted.initial_tree_ is fitted.tree_
     for seed in range(10):
         data = make_scenario(3, 200, random_state=seed)
-        model = SCAF(n_groups=5).fit(data.X, data.y, data.treatment)
+        model = SCAF(n_groups=5, random_state=0).fit(data.X, data.y, data.treatment)
         if model.searched_:
             break
     assert "no evidence" in " ".join(model.summary().notes)

@@ -1,7 +1,7 @@
 """Time fusionitr and its peers in one run, on one thread each, at equal accuracy.
 
-Run it on an idle machine. A peer that is inaccurate, or was stopped because another had long
-finished, is left out of the ratio. If fusionitr is inaccurate, the command fails.
+Run it on an idle machine. A peer that misses the accuracy is marked and still counts, which can
+only lower our ratio. If fusionitr is inaccurate, the command fails.
 """
 
 import importlib
@@ -35,9 +35,10 @@ def measure(case: Case, seconds: float) -> Iterator[dict[str, Any]]:
 
 
 def summarise(times: pd.DataFrame) -> pd.DataFrame:
-    """For each case, our time beside that of the fastest accurate peer."""
+    """For each case, our time beside that of the fastest peer."""
     ours = times.query("who == 'fusionitr'").set_index(["job", "size"])
-    peers = times.query("who != 'fusionitr' and accurate").sort_values("seconds")
+    peers = times.query("who != 'fusionitr'").sort_values("seconds")
+    peers["who"] += np.where(peers["accurate"], "", ", inaccurate")
     fastest = peers.groupby(["job", "size"])[["who", "seconds"]].first()
     table = ours[["seconds"]].join(fastest.set_axis(["peer", "peer seconds"], axis=1))
     return table.assign(ratio=table["peer seconds"] / table["seconds"])
@@ -45,14 +46,14 @@ def summarise(times: pd.DataFrame) -> pd.DataFrame:
 
 def draw(summary: pd.DataFrame) -> Figure:
     raced = summary.dropna(subset="ratio")[::-1]
-    figure, ax = pyplot.subplots(figsize=(10, 1.2 + 0.3 * len(raced)), layout="constrained")
+    figure, ax = pyplot.subplots(figsize=(12, 1.2 + 0.3 * len(raced)), layout="constrained")
     labels = [f"{job}: {size}" for job, size in raced.index]
     bars = ax.barh(labels, raced["ratio"] - 1, left=1)
     notes = [f"{row.ratio:.3g} ({row.peer})" for row in raced.itertuples()]
     ax.bar_label(bars, notes, padding=3, fontsize=8)
     ax.axvline(1, color="black", linewidth=0.8)
-    ax.set(xscale="log", xlabel="times faster than the fastest accurate peer")
-    ax.set_xlim(min(raced["ratio"].min(), 1) / 8, 20 * raced["ratio"].max())
+    ax.set(xscale="log", xlabel="times faster than the fastest peer")
+    ax.set_xlim(min(raced["ratio"].min(), 1) / 30, 300 * raced["ratio"].max())
     return figure
 
 

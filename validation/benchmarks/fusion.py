@@ -13,6 +13,7 @@ from scipy import sparse
 
 from fusionitr import LeastSquares, cluster_tree, lambda_grid, refine_path, solve_path
 from fusionitr.solvers.reference import TOLERANCES, solver_options
+from fusionitr.solvers.verification import OBJECTIVE_GAP
 from validation.benchmarks.cases import Case, Timed
 from validation.benchmarks.problems import PDX, Data, Judge, adaptive_fusion, pdx, simulated
 
@@ -70,13 +71,15 @@ class ConicPath:
 
     Where a lambda misses, the tolerance is tightened from there on. The miss is not timed, unless
     the next attempt starts from it. A solver is stopped, and gives no result, once it is past the
-    time that another took to finish: ``finishes`` is shared between them.
+    time that another took to finish: ``finishes`` is shared between them. One that misses at every
+    tolerance finishes the path anyway, so that its time is a lower bound.
     """
 
     def __init__(self, judge: Judge, name: str, allowed: np.ndarray, finishes: list[float]) -> None:
         self.judge, self.solver = judge, name.upper()
         self.allowed, self.finishes = allowed, finishes
         self.tolerances, self.finished = np.full(len(allowed), LOOSEST), False
+        self.hopeless = False
 
     def __call__(self) -> Timed:
         program, coef, lam = gram_program(self.judge)
@@ -90,14 +93,17 @@ class ConicPath:
             with warnings.catch_warnings(action="ignore"), suppress(cp.SolverError):
                 program.solve(self.solver, warm_start=True, **options)
             spent = time.perf_counter() - began
-            found = None if coef.value is None else coef.value.reshape(self.judge.loss.shape)
-            if found is not None and self.judge.objective(found, lam.value) <= self.allowed[i]:
+            found = np.zeros(self.judge.loss.shape)
+            found.flat = 0 if coef.value is None else coef.value
+            if self.hopeless or self.judge.objective(found, lam.value) <= self.allowed[i]:
                 coefs.append(found)
             else:
                 self.tolerances[i:] = np.minimum(self.tolerances[i:], self.tolerances[i] / 10)
                 spent *= self.solver != "CLARABEL"
+                if self.tolerances[i] < TIGHTEST:
+                    self.tolerances[i:], self.hopeless = OBJECTIVE_GAP, True
             seconds += spent
-            if seconds > limit or self.tolerances[i] < TIGHTEST:
+            if seconds > limit:
                 return Timed(np.inf)
         self.finished = True
         self.finishes.append(seconds)
