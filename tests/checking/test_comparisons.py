@@ -21,8 +21,10 @@ def test_penalties_are_compared_in_pairs_on_the_same_folds():
     data = make_scenario(1, 400, random_state=1)
     wrong = GraphFusion(class_graph({arm: arm % 2 for arm in range(1, 11)}))
     penalties = {"all pairs": PairwiseFusion(), "again": PairwiseFusion(), "$wrong": wrong}
-    model = SCAF(n_groups=2, main_effect="linear", random_state=0)
-    found = compare_penalties(penalties, data.X, data.y, data.treatment, model=model, cv=2)
+    model = SCAF(n_groups=2, main_effect="linear")
+    found = compare_penalties(
+        penalties, data.X, data.y, data.treatment, model=model, cv=2, random_state=0
+    )
     table, folds = found.table, [e.folds for e in found.evaluations.values()]
     assert np.ptp(folds, axis=0).max() == 0
     assert table.loc["again", ["difference", "difference se"]].tolist() == [0, 0]
