@@ -9,8 +9,9 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 from scipy.linalg import orth
+from scipy.sparse import coo_array
 
-from fusionitr.arrays import Floats
+from fusionitr.arrays import Floats, Ints
 from fusionitr.errors import SolverError
 from fusionitr.losses import Rows
 from fusionitr.penalties import Penalty
@@ -41,17 +42,18 @@ class Reference:
         unit = _geometric_mean(loss.units) if problem.penalty.is_norm(loss.shape) else 1.0
         self._variable, self._lam = cp.Variable(loss.shape), cp.Parameter(nonneg=True)
         self._lam_unit = unit / spread**2
-        coef = cp.multiply(np.broadcast_to(loss.units, loss.shape), self._variable)
+        coef = cp.multiply(np.broadcast_to(loss.units / unit, loss.shape), self._variable)
 
-        fitted = cp.sum(cp.multiply(rows.X, coef[rows.arm]), axis=1)
+        design = _by_arm(rows.X * loss.units / spread, rows.arm, loss.shape[0])
+        fitted = design @ cp.vec(self._variable, order="C")
         if rows.shared.any():
             norms = np.linalg.norm(rows.shared, axis=0)
             # Only the span of the shared columns matters, and Clarabel fails on dependent ones.
             basis = orth(rows.shared[:, norms > 0] / norms[norms > 0], rcond=NEGLIGIBLE**0.5)
-            fitted += spread * basis @ cp.Variable(basis.shape[1])
-        y = rows.y + rows.X @ (loss.origin - problem.anchor)
-        squares = cp.sum_squares((y - fitted) / spread) / 2
-        penalty = problem.penalty.checked_expression(coef / unit)
+            fitted += basis @ cp.Variable(basis.shape[1])
+        y = (rows.y + rows.X @ (loss.origin - problem.anchor)) / spread
+        squares = cp.sum_squares(fitted - y) / 2
+        penalty = problem.penalty.checked_expression(coef)
 
         centred = (
             [cp.sum(self._variable[:, problem.flat], axis=0) == 0] if problem.flat.any() else []
@@ -112,6 +114,12 @@ def _compressed(rows: Rows) -> Rows:
     table, arm = np.vstack(blocks), np.repeat(arms, [len(block) for block in blocks])
     d = rows.X.shape[1]
     return Rows(table[:, :d], table[:, d:-1], table[:, -1], arm, np.ones(len(arm)))
+
+
+def _by_arm(X: Floats, arm: Ints, n_arms: int) -> coo_array:
+    """The matrix whose product with the flattened ``B`` is ``X[i] @ B[arm[i]]`` in row ``i``."""
+    (n, d), (i, k) = X.shape, np.nonzero(X)
+    return coo_array((X[i, k], (i, arm[i] * d + k)), shape=(n, n_arms * d))
 
 
 def _geometric_mean(values: Floats) -> float:
