@@ -104,7 +104,8 @@ def find_header(head: Sequence[Sequence[str]], header_row: int | None) -> int:
             return len(used)  # R and pandas leave the column of row names unnamed
         return sum(found) - (row[0].startswith("# ") and not all(found)) * len(used)
 
-    return max(filled, key=words)
+    first = next(iter(filled))
+    return first if words(first) == len(used) else max(filled, key=words)
 
 
 def header_note(position: int) -> list[str]:

@@ -59,6 +59,7 @@ class TableFile:
             if not filled.all():
                 filled |= column.is_valid().to_numpy()
         self.rows = cells.rows[filled]
+        self._index = pd.RangeIndex(len(self.rows))
         named = [
             (_clean(" ".join(name.split())) or f"(column {j + 1})", column)
             for j, (name, column) in enumerate(zip(cells.header, columns, strict=True))
@@ -155,7 +156,8 @@ class TableFile:
                 how = "true or false, as 1 or 0"
             cells = parsed
         self.readings[name] = how
-        return pd.Series(cells.cast(pa.float64(), safe=False).to_numpy(), name=name)
+        values = cells.cast(pa.float64(), safe=False).to_numpy()  # may be Arrow's, and read-only
+        return pd.Series(np.require(values, requirements="W"), self._index, name=name, copy=False)
 
     def _marks(self, name: str) -> str:
         """The decimal marks to try on a column: both, unless both would fit and disagree."""
@@ -208,7 +210,7 @@ class TableFile:
 
     def _series(self, name: str, levels: list[Any], codes: np.ndarray) -> pd.Series:
         values = np.array([*levels, pd.NA], dtype=object)[codes]
-        return pd.Series(values, name=name, dtype=object)
+        return pd.Series(values, self._index, name=name, dtype=object, copy=False)
 
     def _refuse_totals(self) -> None:
         for cells in self._cells.values():
@@ -272,7 +274,7 @@ def read_table(
         name: file.labels(name) if file.find(name) in as_labels else file.column(name)
         for name in (file.names if columns is None else _several(columns))
     }
-    table = pd.DataFrame(read, copy=False)
+    table = pd.DataFrame(read, index=pd.RangeIndex(len(file)), copy=False)
     table.attrs["readings"] = {name: file.readings[file.find(name)] for name in read}
     return table
 

@@ -198,3 +198,10 @@ def test_numbers_come_back_to_the_last_bit(tmp_path_factory, values, mark):
 def test_a_header_alone_is_allowed_on_request(saved, text):
     file = open_table(saved(text), allow_empty=True)
     assert (len(file), file.labels("arm").tolist(), file.numbers("y").tolist()) == (0, [], [])
+
+
+def test_the_table_that_was_read_can_be_edited(tmp_path):
+    (tmp_path / "trial.csv").write_text("y,arm\n1.5,a\n2.5,b\n")
+    table = read_table(tmp_path / "trial.csv")
+    table.loc[0, "y"] = 7.0
+    assert table["y"].tolist() == [7.0, 2.5]
