@@ -59,6 +59,7 @@ class World:
     confounding: float = 0.0  # standard deviation of the assignment's log-odds slopes
     known_propensity: bool = True
     noise: str = "normal"  # or "heavy", or "binary"
+    rarity: float = 1.0  # the log odds against a binary outcome
     main: Callable[[Floats], Floats] = linear
 
     def sample(self, seed: int, new_patients: int = 4000) -> Sample:
@@ -94,7 +95,7 @@ class World:
 
     def _means(self, z: Floats, effects: Floats) -> Floats:
         means = self.main(z)[:, None] + effects[:, 0] + z @ effects[:, 1:].T
-        return 1 / (1 + np.exp(1 - means / 2)) if self.noise == "binary" else means
+        return 1 / (1 + np.exp(self.rarity - means / 2)) if self.noise == "binary" else means
 
     def _outcome(self, mean: Floats, z: Floats, arm: Ints, rng: np.random.Generator) -> Floats:
         if self.noise == "binary":
@@ -128,4 +129,5 @@ NO_EFFECT = {
     "200 rows": World(sizes=(10,), n=200, effect=0.0),
     "heavy-tailed, unequal noise": World(sizes=(20,), effect=0.0, noise="heavy"),
     "confounded and curved": World(sizes=(20,), effect=0.0, confounding=0.6, main=curved),
+    "a rare event": World(n=2000, sizes=(20,), effect=0.0, noise="binary", rarity=4.0),
 }

@@ -73,8 +73,9 @@ def _refined(rows: Rows, settings: Settings, rng: np.random.Generator) -> Pilot:
         else:
             break
         pilot = _fit_table(rows, design, settings)
-    if settings.shrink and (moments := equalised(pilot.moments, pilot.unfused.posterior)):
-        pilot = _shrunken(pilot.design, moments, pilot.unfused.posterior.prior, settings)
+    unfused = pilot.unfused.posterior
+    if settings.shrink and (moments := equalised(rows, pilot.design, pilot.moments, unfused)):
+        pilot = _shrunken(pilot.design, moments, unfused.prior, settings)
     return pilot
 
 
