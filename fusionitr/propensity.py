@@ -1,6 +1,5 @@
 """Propensities, known or estimated, and the row weights that balance covariates across arms."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 from fusionitr.arrays import Floats, Ints
 from fusionitr.errors import InputError
+from fusionitr.features import Features, by_arm
 from fusionitr.inputs.folds import as_generator, make_folds, shuffled_rows
 from fusionitr.inputs.trial import Trial
 from fusionitr.learners import chunks, fit_weighted, seeded
@@ -19,7 +19,6 @@ FLOOR = 0.05
 
 _LEVEL = 0.01  # of the test that the arms' covariates are alike
 _TRAINING_ENTRIES = 4_000_000  # rows times arms on which one logistic regression is trained
-_MOST_SQUARED = 200  # with more columns than this, their squares are left out
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +60,8 @@ def estimate_propensity(
     classifier : scikit-learn classifier, optional
         It is fitted to the encoded covariates and the arm codes. The default uses the arms'
         shares, unless the covariates differ between arms (at the 1% level) and a multinomial
-        logistic regression on them and their squares predicts held-out arms better.
+        logistic regression on them, their squares and the products that differ between arms
+        predicts held-out arms better.
     cv
         As in :func:`~fusionitr.inputs.folds.make_folds`.
 
@@ -150,34 +150,6 @@ def _cross_fit(trial: Trial, classifier: Any, folds: Ints, rng: np.random.Genera
 
 
 @dataclass(frozen=True)
-class Features:
-    """Standardised covariates and their squares, cut off where an outlier would dominate."""
-
-    mean: Floats
-    inverse_scale: Floats
-
-    @classmethod
-    def fit(cls, trial: Trial) -> "Features":
-        weight = trial.weight / trial.weight.sum()
-        parts = list(chunks(*trial.X.shape))
-        # Measured from one row, a constant column has a variance of exactly 0.
-        mean = trial.X[0] + sum(weight[rows] @ (trial.X[rows] - trial.X[0]) for rows in parts)
-        scale = np.sqrt(sum(weight[rows] @ (trial.X[rows] - mean) ** 2 for rows in parts))
-        return cls(mean, np.divide(1, scale, out=np.zeros_like(scale), where=scale > 0))
-
-    def __call__(self, X: Floats) -> Floats:
-        Z = np.clip((X - self.mean) * self.inverse_scale, -4, 4)
-        return np.hstack([Z, Z * Z - 1]) if Z.shape[1] <= _MOST_SQUARED else Z
-
-    def by_arm(self, trial: Trial) -> Iterator[tuple[int, Floats, Floats]]:
-        """Yield an arm, weights and features, a few rows at a time."""
-        order = np.argsort(trial.arm.astype(np.int16), kind="stable")
-        for arm, rows in enumerate(np.split(order, np.cumsum(np.bincount(trial.arm))[:-1])):
-            for part in chunks(len(rows), 2 * trial.X.shape[1]):
-                yield arm, trial.weight[rows[part]], self(trial.X[rows[part]])
-
-
-@dataclass(frozen=True)
 class _Imbalance:
     """How far the features differ between arms.
 
@@ -192,10 +164,11 @@ class _Imbalance:
 
     @classmethod
     def measure(cls, trial: Trial) -> "_Imbalance":
-        features = Features.fit(trial)
+        features = Features.fit(trial).with_products(trial)
         width = features(trial.X[:1]).shape[1]
         sums, products = np.zeros((trial.n_arms, width)), np.zeros((width, width))
-        for arm, weight, block in features.by_arm(trial):
+        for arm, weight, X in by_arm(trial):
+            block = features(X)
             sums[arm] += weight @ block
             block *= np.sqrt(weight)[:, None]
             products += block.T @ block
@@ -228,7 +201,7 @@ class _Logistic:
         explained = np.minimum(imbalance.explained, 0.8)
         self.features = imbalance.features
         self.scale = np.sqrt(2 * explained / imbalance.variance) / (1 - explained)
-        self.model = LogisticRegression(C=1.0, max_iter=1000)
+        self.model = LogisticRegression(max_iter=1000)
         self.model.fit(self.features(trial.X) * self.scale, trial.arm, trial.weight)
 
     def predict_proba(self, X: Floats) -> Floats:

@@ -8,11 +8,11 @@ import numpy as np
 
 from fusionitr.arrays import Floats, Ints
 from fusionitr.errors import InputError
+from fusionitr.features import Features
 from fusionitr.inputs.folds import shuffled_rows
 from fusionitr.inputs.trial import Trial
 from fusionitr.learners import chunks, fit_weighted, seeded
 from fusionitr.limits import check_entries
-from fusionitr.propensity import Features
 
 OutcomeModel = Callable[[Floats], Floats]
 """From (n, p) encoded covariates to the (n, M) expected outcomes under each arm."""
@@ -49,12 +49,14 @@ def _by_arm(train: Trial, regressor: Any, rng: np.random.Generator) -> OutcomeMo
 
 
 def _ridge_models(trial: Trial, folds: Ints) -> list[OutcomeModel]:
-    """A ridge regression on the covariates and their squares, then a linear one within each arm.
+    """A ridge regression on the features, then a linear one on the covariates within each arm.
 
     The second fits the residuals of the first. Each has one penalty, which minimises the squared
     error over all folds.
     """
     features, p, n_folds = Features.fit(trial), trial.X.shape[1], folds.max() + 1
+    if trial.propensity is None:  # with known ones, no product can bias the value
+        features = features.with_products(trial)
     check_entries(n_folds * trial.n_arms * (1 + p) * len(_PENALTIES), "The outcome models")
     mean = np.average(trial.y, weights=trial.weight)
 

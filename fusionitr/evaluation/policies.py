@@ -1,6 +1,6 @@
 """What each row is given: by a fixed rule, or by a rule that was learned without that row."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import joblib
@@ -9,6 +9,7 @@ import numpy as np
 from fusionitr.arrays import Floats, Ints
 from fusionitr.errors import InputError
 from fusionitr.inputs.covariates import as_table, listed
+from fusionitr.inputs.folds import make_folds
 from fusionitr.inputs.labels import encode_labels
 from fusionitr.inputs.trial import Trial, arm_table, as_column, check_indexes, check_sums
 from fusionitr.learners import seeded
@@ -82,9 +83,11 @@ def expected(policy: Policy, table: Floats) -> Floats:
 def _advise(learner: Any, X: Any, trial: Trial, held: np.ndarray, randomised: bool) -> Policy:
     train = trial.take(~held)
     seen, new = _take(X, train.rows), _take(X, trial.rows[held])
-    labels = np.array(trial.treatments, dtype=object)
-    if len({type(label) for label in labels}) == 1 and not isinstance(labels[0], str):
+    labels = np.fromiter(trial.treatments, dtype=object)
+    if len({type(label) for label in labels}) == 1 and not isinstance(labels[0], str | tuple):
         labels = np.array(trial.treatments)
+    if isinstance(cv := getattr(learner, "cv", None), Iterable) or hasattr(cv, "test_fold"):
+        learner.cv = make_folds(trial, cv)[~held]  # its own folds were given for all rows
     weight = None if (train.weight == 1).all() else train.weight
     given = {"propensity": train.propensity, "subject": train.subject, "sample_weight": weight}
     learner.fit(

@@ -1,6 +1,7 @@
 """The whole method, from checked rows to a chosen fit and the tree that it is a cut of."""
 
 from dataclasses import dataclass, replace
+from numbers import Integral
 
 import numpy as np
 import pandas as pd
@@ -53,7 +54,8 @@ def select(trial: Trial, settings: Settings, rng: np.random.Generator) -> Select
             f"sample_weight counts rows, but sums to {total:.3g} for {trial.n_arms} arms. Rescale "
             "it to sum to the number of patients."
         )
-    propensities = estimate_propensity(trial, settings.propensity_model, random_state=rng)
+    own_folds = 5 if isinstance(settings.cv, Integral) else settings.cv
+    propensities = estimate_propensity(trial, settings.propensity_model, own_folds, rng)
     rows = Rows(trial, shuffled_rows(trial, rng), trial.weight, propensities.received)
     rows, pilot = _balanced_pilot(rows, settings, rng)
     fusion = fuse(pilot, trial, settings)

@@ -7,7 +7,7 @@ from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import LinearRegression
 
-from fusionitr import InputError
+from fusionitr import SCAF, InputError
 from fusionitr.datasets import make_scenario
 from fusionitr.evaluation import cross_fitted_value, rule_value
 
@@ -273,3 +273,27 @@ def test_long_tables_are_compressed_without_changing_the_outcome_model():
     short = rule_value(by_dose, **data, sample_weight=np.full(60, 10), cv=folds)
     long = rule_value(by_dose, **take(data, rows), cv=folds[rows])
     pd.testing.assert_frame_equal(long.to_frame(), short.to_frame(), rtol=1e-9)
+
+
+@pytest.mark.parametrize("method", ["dr", "normalised"])
+def test_confounding_by_a_product_of_covariates_is_removed(method):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 4))
+    product = X[:, 0] * X[:, 2]
+    arm = rng.binomial(1, 1 / (1 + np.exp(-0.7 * product)))
+    y = product + rng.normal(size=4000)
+    assert y[arm == 1].mean() > 0.25  # though the value of either arm is 0
+    value = rule_value(1, X, y, arm, method=method, random_state=0).value
+    assert abs(value.estimate) < min(2 * value.standard_error, 0.1)
+
+
+def test_a_learner_may_have_its_own_folds_and_tuples_for_arms():
+    data = make_scenario(1, 200, random_state=0)
+    arm, folds = np.asarray(data.treatment) > 5, np.arange(200) % 3
+    model = SCAF(cv=folds, random_state=0)
+    plain, tuples = (
+        cross_fitted_value(model, data.X, data.y, labels, cv=2, random_state=0)
+        for labels in (arm, pd.Series([("drug", late) for late in arm.tolist()]))
+    )
+    assert plain.gain.estimate > 0
+    assert tuples.value.estimate == pytest.approx(plain.value.estimate)

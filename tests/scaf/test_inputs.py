@@ -205,3 +205,20 @@ def test_weights_that_are_not_whole_do_not_count_as_repeated_rows():
         model = SCAF(random_state=0).fit(*noise, sample_weight=rng.lognormal(1, 0.7, 200))
         found.append(len(model.groups_))
     assert found.count(1) >= 7
+
+
+def test_the_propensity_model_keeps_to_the_users_folds():
+    rng = np.random.default_rng(0)
+    X, y, arm = rng.normal(size=(150, 8)), rng.normal(size=150), rng.integers(6, size=150)
+    folds, rows = np.arange(150) % 3, np.repeat(np.arange(150), 3)
+    model = SCAF(cv=folds[rows], random_state=0).fit(X[rows], y[rows], arm[rows])
+    assert model.propensity_.source == "arm shares"  # and not learned from a row's own copies
+
+
+def test_a_rare_event_does_not_make_equal_arms_differ():
+    found = []
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        noise = rng.normal(size=(2000, 2)), rng.binomial(1, 0.02, 2000), rng.integers(16, size=2000)
+        found.append(len(SCAF(random_state=0).fit(*noise).groups_))
+    assert found.count(1) >= 8

@@ -5,9 +5,9 @@ from scipy import sparse
 
 from fusionitr.arrays import Ints
 from fusionitr.evaluation.baselines.linear import LinearBaseline, tuned_lasso
+from fusionitr.features import Features
 from fusionitr.inputs.trial import Trial
 from fusionitr.limits import check_entries
-from fusionitr.propensity import Features
 
 
 class LassoRule(LinearBaseline):

@@ -10,7 +10,7 @@ from sklearn.linear_model import lasso_path
 
 from fusionitr.arrays import Floats, Ints
 from fusionitr.evaluation.baselines.base import Baseline
-from fusionitr.propensity import Features
+from fusionitr.features import Features
 
 GRID = np.geomspace(1, 1e-4, 41)
 """The penalties tried, as shares of the smallest that leaves nothing."""
