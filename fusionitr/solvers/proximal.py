@@ -92,7 +92,10 @@ class Proximal:
 
 def kkt_residual(problem: Problem, coef: Floats, lam: float) -> float:
     """The optimality residual of any coefficients: that of one FISTA step from them."""
-    return float(Proximal(problem, Settings(max_iter=1)).run(np.array([lam]), coef)[2][0])
+    try:
+        return float(Proximal(problem, Settings(max_iter=1)).run(np.array([lam]), coef)[2][0])
+    except SolverError:  # as for coefficients so large that the step overflows
+        return np.inf
 
 
 def _scalar_metric(problem: Problem) -> Floats:

@@ -223,3 +223,10 @@ def test_a_reference_that_is_beaten_neither_fails_nor_passes_an_answer(monkeypat
     monkeypatch.setattr(Reference, "run", lambda *_: (best + 0.01, 1, True))
     assert certify(p.loss, p.penalty, p.lam, best).verdict == "inconclusive"
     assert certify(p.loss, p.penalty, p.lam, best + 0.02).verdict == "failed"
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_an_answer_that_has_blown_up_is_a_failure_of_its_solver():
+    check = check_solver(lambda p: np.full(p.loss.shape, 1e200), PairwiseFusion(), 2)
+    assert not check.passed
+    assert check.table["fault"].str.contains("objective").all()
