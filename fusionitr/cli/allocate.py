@@ -136,7 +136,7 @@ def _read(
 
     from fusionitr.allocation.planner import check_roles
     from fusionitr.files import open_table
-    from fusionitr.files.trial import complete_rows
+    from fusionitr.files.trial import complete_rows, doubts
 
     if log.stat().st_size <= 2 and not log.read_bytes().strip():
         names = {role: given[role] for role in ROLES}
@@ -155,6 +155,7 @@ def _read(
     for role in ROLES[:2]:
         if (gap := rows[role].isna()).any():
             raise InputError(f"{log.name}: row {file.rows[gap.argmax()]} has no {names[role]}.")
+        notes += doubts(names[role], rows[role])
     return rows, names, "\n".join(notes)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
 
 from fusionitr.errors import InputError
 from fusionitr.files.cells import HEAD_ROWS, Cells, Reading, check_bytes, find_header, header_note
@@ -36,8 +37,6 @@ def read_parquet(path: Path, reading: Reading) -> Cells:
 
 def read_workbook(path: Path, reading: Reading) -> Cells:
     """Read one sheet of a workbook, with the values that its formulas last had."""
-    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
-
     if zipfile.is_zipfile(path):
         _check_workbook_size(path)
     try:
@@ -50,7 +49,7 @@ def read_workbook(path: Path, reading: Reading) -> Cells:
             load = partial(book.get_sheet_by_name, load_merged_cells=False)
             sheet = next((s for s in map(load, names) if min(s.height, s.width) > 1), None)
             sheet = sheet or load((names or book.sheet_names)[0])
-            rows = sheet.to_python(skip_empty_area=False)
+            rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
             note = f"sheet {sheet.name!r}" + f" of {len(names)}" * (len(names) > 1)
     except CalamineError as error:
         raise InputError(f"It is not a readable workbook ({error}).") from None
@@ -85,6 +84,8 @@ def _column(cells: tuple[Any, ...]) -> pa.ChunkedArray:
 
 
 def _as_text(cell: Any) -> str:
+    if isinstance(cell, CellError):
+        return str(cell.value)
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
     return cell.isoformat() if isinstance(cell, datetime.date) else str(cell)

@@ -1,6 +1,7 @@
 """What every file format is turned into: a header and columns of cells, not yet interpreted."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -82,7 +83,7 @@ def find_header(head: Sequence[Sequence[str]], header_row: int | None) -> int:
     """The position of the header: the first row with the most words above the columns in use.
 
     A title has fewer words than the header because it spans fewer columns, and a row of data
-    because some of its cells are numbers.
+    because some of its cells are numbers, or labels that other rows have too.
 
     >>> find_header([["Trial 7", ""], [], ["arm", "y"], ["a", "1"], ["b", "2"]], None)
     2
@@ -97,14 +98,17 @@ def find_header(head: Sequence[Sequence[str]], header_row: int | None) -> int:
     body = list(filled.values())[len(filled) // 2 :]
     used = sorted({j for row in body for j, cell in enumerate(row) if cell.strip()})
 
+    first = next(iter(filled))
+    times = Counter(cell for row in set(map(tuple, filled.values())) for cell in enumerate(row))
+
     def words(position: int) -> int:
         row = filled[position]
-        found = [j < len(row) and _is_word(row[j]) for j in used]
+        own = {j for j, cell in enumerate(row) if position == first or times[j, cell] == 1}
+        found = [j in own and is_word(row[j]) for j in used]
         if found[1:] and all(found[1:]) and not row[used[0]].strip():
             return len(used)  # R and pandas leave the column of row names unnamed
         return sum(found) - (row[0].startswith("# ") and not all(found)) * len(used)
 
-    first = next(iter(filled))
     return first if words(first) == len(used) else max(filled, key=words)
 
 
@@ -113,6 +117,7 @@ def header_note(position: int) -> list[str]:
     return [f"header on row {position + 1}"] if position else []
 
 
-def _is_word(cell: str) -> bool:
+def is_word(cell: str) -> bool:
+    """Whether the cell is neither empty, nor a number, nor a missing one."""
     cell = cell.strip().lower()
     return bool(cell) and cell not in MISSING_NUMBER and not _NUMBER.fullmatch(cell)

@@ -2,6 +2,7 @@
 
 import re
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -9,6 +10,7 @@ from fusionitr.files.cells import MISSING_NUMBER, blanked
 
 _SPACES = " \u00a0\u202f'\u2019"
 _EITHER = r"^[-+\x{2212}]?(\d{1,3}|[1-9]\d{0,2}[.,]\d{3})$"
+_DECIMAL = re.compile(r"(-?\d*)(?:\.|,(?!\d{3}$))(?=\d)(\d*[1-9]|)0*")  # not 1,000
 _SAMPLE = 1000
 
 
@@ -27,6 +29,29 @@ def is_number(text: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:
 def without_missing(text: pa.ChunkedArray) -> pa.ChunkedArray:
     """The cells, with the usual words for a missing number made null."""
     return blanked(text, pc.is_in(pc.ascii_lower(text), pa.array(MISSING_NUMBER)))
+
+
+def without_codes(values: pa.ChunkedArray, missing: list[str]) -> pa.ChunkedArray:
+    """The numbers, with null for the user's codes. So -999 matches however it was written."""
+    codes = pd.to_numeric(pd.Series(missing), errors="coerce").dropna().tolist() if missing else []
+    if not codes:
+        return values
+    absent = pc.is_in(values.cast(pa.float64(), safe=False), pa.array(codes, pa.float64()))
+    return blanked(values, absent)
+
+
+def spelled_twice(labels: list[str], whole_only: bool) -> tuple[str, str] | None:
+    """Two labels that differ only in zeros after the decimal mark, or in the mark.
+
+    >>> [spelled_twice(["1", "0.5", "0,50"], whole_only) for whole_only in (False, True)]
+    [('0.5', '0,50'), None]
+    """
+    seen = {(label, ""): label for label in labels}
+    for found in filter(None, map(_DECIMAL.fullmatch, labels)):
+        first = seen.setdefault((found[1] or "0", found[2]), found[0])
+        if first != found[0] and not (whole_only and found[2]):
+            return first, found[0]
+    return None
 
 
 def parse(text: pa.ChunkedArray, mark: str) -> pa.ChunkedArray | None:

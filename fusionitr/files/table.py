@@ -20,7 +20,7 @@ import pyarrow.compute as pc
 from fusionitr.errors import InputError
 from fusionitr.files import numbers
 from fusionitr.files.binary import read_parquet, read_workbook
-from fusionitr.files.cells import Cells, Reading, blanked
+from fusionitr.files.cells import Cells, Reading, blanked, is_word
 from fusionitr.files.delimited import read_delimited
 from fusionitr.files.names import find_name
 from fusionitr.files.writing import unescape_formula
@@ -53,7 +53,8 @@ class TableFile:
     def __init__(self, path: Path, cells: Cells, reading: Reading) -> None:
         self.path, self.notes, self.readings = path, cells.notes, dict[str, str]()
         self._reading, self._separator = reading, cells.separator
-        columns = [_tidy(column, reading.missing) for column in cells.columns]
+        self._missing = list(_several(reading.missing))
+        columns = [_tidy(column, self._missing) for column in cells.columns]
         filled = np.zeros(len(cells.rows), dtype=bool)
         for column in columns:
             if not filled.all():
@@ -100,17 +101,16 @@ class TableFile:
             return self.text(name)
         return cells.to_pandas(types_mapper=pd.ArrowDtype)
 
-    def labels(self, name: str) -> pd.Series:
+    def labels(self, name: str, identifiers: bool = False) -> pd.Series:
         """A column of labels: integers if all are plainly written so, and otherwise text.
 
         ``NA``, ``None`` and ``007`` are labels like any other. Only an empty cell is missing.
+        Two spellings of a number are an error, though as ``identifiers`` 3.1 and 3.10 differ.
         """
         name = self.find(name)
         levels, codes = self._levels(name)
-        known = set(levels)
-        for level in levels:
-            if (point := re.fullmatch(r"(-?\d+)[.,]0", level)) and point[1] in known:
-                raise self._error(name, f"has both {point[1]!r} and {level!r}. Spell them alike.")
+        if twins := numbers.spelled_twice(levels, whole_only=identifiers):
+            raise self._error(name, f"has both {twins[0]!r} and {twins[1]!r}. Spell them alike.")
         self.readings[name] = f"{len(levels):,} {'label' if len(levels) == 1 else 'labels'}"
         if all(map(_INTEGER.fullmatch, levels)):
             return self._series(name, [int(level) for level in levels], codes).infer_objects()
@@ -156,7 +156,8 @@ class TableFile:
                 how = "true or false, as 1 or 0"
             cells = parsed
         self.readings[name] = how
-        values = cells.cast(pa.float64(), safe=False).to_numpy()  # may be Arrow's, and read-only
+        cells = numbers.without_codes(cells.cast(pa.float64(), safe=False), self._missing)
+        values = cells.to_numpy()  # may be Arrow's own memory, which is read-only
         return pd.Series(np.require(values, requirements="W"), self._index, name=name, copy=False)
 
     def _marks(self, name: str) -> str:
@@ -213,13 +214,16 @@ class TableFile:
         return pd.Series(values, self._index, name=name, dtype=object, copy=False)
 
     def _refuse_totals(self) -> None:
-        for cells in self._cells.values():
-            last = cells[-1].as_py()
-            if last is None:
-                continue
-            if _TOTAL.fullmatch(str(last)) and pc.index(cells, last).as_py() == len(cells) - 1 > 1:
-                raise InputError(f"Row {self.rows[-1]} is a row of totals ({last!r}). Delete it.")
+        def is_new(cells: pa.ChunkedArray) -> bool:
+            return bool(pc.index(cells, cells[-1]).as_py() == len(cells) - 1)
+
+        first, *others = (cells for cells in self._cells.values() if cells[-1].is_valid)
+        if not (_TOTAL.fullmatch(word := str(first[-1])) and is_new(first) and len(self) > 2):
             return
+        # "Average" may be a patient's class, and then the row's other labels are familiar.
+        labelled = (not is_new(cells) for cells in others if is_word(str(cells[-1])))
+        if not (word.lower() == "average" and any(labelled)):
+            raise InputError(f"Row {self.rows[-1]} is a row of totals ({word!r}). Delete it.")
 
     def _error(self, name: str, problem: str) -> InputError:
         return InputError(f"{self.path.name}: column {name!r} {problem}")
@@ -287,17 +291,12 @@ def _clean(text: str) -> str:
     return unescape_formula(unicodedata.normalize("NFC", text).strip(_INVISIBLE))
 
 
-def _tidy(column: pa.ChunkedArray, missing: Iterable[str]) -> pa.ChunkedArray:
+def _tidy(column: pa.ChunkedArray, missing: list[str]) -> pa.ChunkedArray:
     """Text without the spaces around it, and null for what is empty or declared missing."""
-    missing = list(_several(missing))
-    if pa.types.is_string(column.type):
-        column = pc.utf8_trim_whitespace(column) if _may_have_spaces(column) else column
-        absent = pc.is_in(column, pa.array(["", *missing])) if missing else pc.equal(column, "")
-    else:
-        codes = pd.to_numeric(pd.Series(missing, dtype=object), errors="coerce").dropna()
-        if codes.empty:
-            return column
-        absent = pc.is_in(column.cast(pa.float64(), safe=False), pa.array(codes, pa.float64()))
+    if not pa.types.is_string(column.type):
+        return numbers.without_codes(column, missing)
+    column = pc.utf8_trim_whitespace(column) if _may_have_spaces(column) else column
+    absent = pc.is_in(column, pa.array(["", *missing])) if missing else pc.equal(column, "")
     return blanked(column, absent) if pc.any(absent).as_py() else column
 
 

@@ -26,6 +26,7 @@ _IDENTIFIER = re.compile(
     r"(?i:(^|[\W_])(id|uuid|mrn|(pat|patient|subj|subject|usubj|record)id|p?idnum)$)|[a-z]I[dD]$"
     r"|^(\(column 1\)|Unnamed: 0)$"  # the row names of R and pandas
 )
+_LABELS = ("treatment", "subject")
 _FIXED = "the treatment fixes its value"
 _LEAK_COLUMNS = 500  # with more covariates than this, each is compared with the outcome alone
 
@@ -70,11 +71,13 @@ def read_trial(
         if role_of[name] != role:
             raise InputError(f"{name!r} cannot be both the {role} and the {role_of[name]}.")
     columns = {
-        name: file.labels(name) if role in ("treatment", "subject") else file.numbers(name)
+        name: file.labels(name, role == "subject") if role in _LABELS else file.numbers(name)
         for name, role in role_of.items()
     }
     if both := [name for name in select(file, covariates, patterns=False) if name in role_of]:
         raise InputError(f"{both[0]!r} is the {role_of[both[0]]}, so it cannot be a covariate.")
+    if covariates and not select(file, covariates):
+        raise InputError("--covariates names no column. Leave it out to use the other columns.")
     unwanted = {*role_of, *select(file, exclude)}
     wanted = [name for name in select(file, covariates) or file.names if name not in unwanted]
     arm = pd.factorize(columns[named["treatment"]])[0]
@@ -89,8 +92,8 @@ def read_trial(
     data["X"] = pd.DataFrame(X, index=data["y"].index, copy=False)
 
     notes = [f"Left out {name!r}: {why}." for name, why in left_out.items()]
-    for name, column in {named["treatment"]: data["treatment"], **X}.items():
-        notes += _doubts(name, column) if column.dtype != float else []
+    for name, column in (columns | X).items():
+        notes += doubts(name, column) if column.dtype != float else []
     if not covariates:
         _refuse_leak(data["X"], data["y"])
         notes.append(
@@ -201,11 +204,11 @@ def _is_identifier(values: np.ndarray) -> bool:
     return bool((steps > 0).all() or np.median(np.diff(np.sort(values))) <= n / 10)
 
 
-def _doubts(name: str, column: pd.Series) -> list[str]:
+def doubts(name: str, column: pd.Series) -> list[str]:
     """Notes on labels that were taken as written, but may be a gap or a slip of the pen."""
     notes, spellings = [], defaultdict(list)
     for label in map(str, column.unique()):
-        spellings[unicodedata.normalize("NFKC", label).rstrip(".,;: ")].append(label)
+        spellings[unicodedata.normalize("NFKC", label).rstrip(".,;: ").lstrip("0")].append(label)
         if label.lower() in MISSING_NUMBER:
             notes.append(
                 f"In {name!r}, {label!r} was read as a label. If it means that the value is "
@@ -220,8 +223,11 @@ def _refuse_leak(X: pd.DataFrame, y: pd.Series) -> None:
 
     A change score is a linear function of them, and an amount is 0 exactly when a flag is.
     """
-    numbers = X.select_dtypes("number").iloc[:: 1 + len(X) // 4000]
-    table = np.column_stack([numbers, y[numbers.index]])
+    X = X.iloc[:: 1 + len(X) // 4000]
+    text = X.select_dtypes(exclude="number")
+    levels = [c == level for _, c in text.items() if c.nunique() <= 12 for level in c.unique()]
+    numbers = pd.concat([X.select_dtypes("number"), *levels], axis=1)
+    table = np.column_stack([numbers.to_numpy(float), y[X.index]])
     varies = np.ptp(table, axis=0) > 0
     if not varies[-1] or len(table) < 10:
         return
@@ -235,7 +241,7 @@ def _refuse_leak(X: pd.DataFrame, y: pd.Series) -> None:
     raised = table > table.min(axis=0)
     telling = min(raised[:, -1].sum(), (~raised[:, -1]).sum()) >= 20
     flags = telling & (raised[:, :-1] == raised[:, -1:]).all(axis=0)
-    if culprits := numbers.columns[varies[:-1]][flags | (np.abs(slopes) > 1e-3)].tolist():
+    if culprits := numbers.columns[varies[:-1]][flags | (np.abs(slopes) > 1e-3)].unique().tolist():
         raise InputError(
             f"The outcome {y.name!r} is given away by {listed(culprits)}, so some columns "
             "were measured after treatment. Name those known before treatment with --covariates, "

@@ -126,3 +126,7 @@ def test_mistakes_get_one_message(run, log, row, arguments, message):
 def test_an_option_of_the_other_mode_is_not_ignored(run, log):
     assert "needs --follow-up" in run("allocate", "log.csv", "--half-width", 1, status=2)
     assert "no use" in run("allocate", "old.csv", "--follow-up", "-n", 3, status=2)
+
+
+def test_a_label_that_may_mean_missing_is_pointed_out(run, log):
+    assert "In 'treatment', 'NA' was read as a label" in run("allocate", "log.csv", "--seed", 0)

@@ -161,6 +161,12 @@ def test_columns_that_are_no_covariates_are_left_out_with_the_reason(fit, trial)
         ({"w": -1}, ["--weight", "w"], "negative"),
         ({"after": lambda t: t["y"] + t["age"]}, [], "given away by 'age', 'after'"),
         ({"y": lambda t: t["y"].clip(0), "any": lambda t: t["y"] > 0}, [], "given away by 'any'"),
+        (
+            {"y": lambda t: 1 * (t["y"] > 0), "well": lambda t: t["y"].map({0: "no", 1: "yes"})},
+            [],
+            "given away by 'well',",
+        ),
+        ({}, ["--covariates", ""], "--covariates names no column"),
     ],
 )
 def test_a_mistake_gets_one_message_and_writes_nothing(fit, trial, change, options, cause):

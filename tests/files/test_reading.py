@@ -205,3 +205,44 @@ def test_the_table_that_was_read_can_be_edited(tmp_path):
     table = read_table(tmp_path / "trial.csv")
     table.loc[0, "y"] = 7.0
     assert table["y"].tolist() == [7.0, 2.5]
+
+
+@pytest.mark.parametrize("cell", ["-999", "-999.0", "-999,00", "-9.99e2"])
+def test_a_missing_code_matches_however_its_number_is_written(saved, cell):
+    table = read_table(saved(f"arm;y\na;{cell}\nb;-9990\n"), missing="-999")
+    np.testing.assert_array_equal(table["y"], [np.nan, -9990])
+
+
+@pytest.mark.parametrize("pair", [("0.5", "0.50"), ("1.00", "1"), ("2,5", "2.5"), (".5", "0.5")])
+def test_two_spellings_of_a_dose_are_not_two_arms(saved, pair):
+    with pytest.raises(InputError, match="Spell them alike"):
+        read_table(saved("arm;y\n{};1\n{};2\n".format(*pair)), labels="arm")
+
+
+def test_labels_that_only_look_like_one_number_stay_apart(saved):
+    file = open_table(saved("dose;id\n1;3.1\n1,000;3.10\n10;3.2\n"))
+    assert file.labels("dose").tolist() == ["1", "1,000", "10"]
+    assert file.labels("id", identifiers=True).tolist() == ["3.1", "3.10", "3.2"]
+
+
+def test_a_workbooks_error_is_no_empty_cell(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["y", "z"], [1.5, 2], ["#N/A", "#DIV/0!"], [3, 4]]:
+        book.active.append(row)
+    book.save(path := tmp_path / "trial.xlsx")
+    np.testing.assert_array_equal(read_table(path, "y")["y"], [1.5, np.nan, 3])
+    with pytest.raises(InputError, match="row 3 holds '#DIV/0!'"):
+        read_table(path, "z")
+
+
+def test_an_average_patient_is_no_row_of_totals(saved):
+    rows = "risk,arm,y\nlow,new,1\nhigh,usual,2\nlow,usual,3\n"
+    assert len(read_table(saved(rows + "average,new,4\n"))) == 4
+    with pytest.raises(InputError, match="row of totals"):
+        read_table(saved(rows + "average,,2\n"))
+
+
+@pytest.mark.parametrize("title", ["", "Trial 7,,,\n"])
+def test_a_row_with_a_comment_is_not_the_header(saved, title):
+    rows = "risk,arm,y,\nlow,new,1,\nhigh,usual,2,\nhigh,new,pending,moved away\nlow,new,4,\n"
+    assert open_table(saved(title + rows)).names == ["risk", "arm", "y", "(column 4)"]
