@@ -1,5 +1,6 @@
 """What a penalty is."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -12,6 +13,8 @@ import numpy as np
 from fusionitr.arrays import Bools, Floats
 from fusionitr.errors import InputError
 from fusionitr.quadratic import Quadratic
+
+_SCALES = (1.0, 2.0**16, 2.0**48)
 
 
 class Kernel(NamedTuple):
@@ -112,12 +115,17 @@ class Penalty:
         return self if sizes is None else self.reweighted(1 / np.maximum(sizes, 1 / cap))
 
     def ignores_shift(self, shape: tuple[int, ...]) -> Bools:
-        """The columns in which adding one number to every arm leaves the penalty unchanged."""
+        """The columns in which adding one number to every arm leaves the penalty unchanged.
+
+        A convex function that is finite and constant along one whole line is so along all that
+        are parallel to it. The line is tried at very different scales, since a kink may lie far.
+        """
         probe = np.random.default_rng(0).normal(size=shape)
-        level = self.value(probe)
 
         def ignores(shift: Floats) -> bool:
-            return all(np.isclose(self.value(probe + s * shift), level, 1e-12, 0) for s in (9, -9))
+            return all(
+                _constant(self.value(c * (probe + s * shift)) for s in (0, 9, -9)) for c in _SCALES
+            )
 
         if ignores(1 + probe[0] ** 2):
             return np.ones(shape[1], dtype=bool)
@@ -126,8 +134,10 @@ class Penalty:
     def is_norm(self, shape: tuple[int, ...]) -> bool:
         """Whether ``P(c * B) = c * P(B)`` for ``c > 0``, tried at very different scales."""
         probe = np.random.default_rng(0).normal(size=shape)
-        small, large = (self.value(c * probe) / c for c in (2.0**-30, 2.0**6))
-        return bool(np.isclose(small, large, rtol=1e-12, atol=0))
+        return all(
+            _constant(self.value(c * side) / c for c in (2.0**-30, *_SCALES[1:]))
+            for side in (probe, -probe)
+        )
 
     def checked_expression(self, coef: cp.Expression) -> cp.Expression:
         """:meth:`expression`, refused with the reason unless it is scalar and provably convex."""
@@ -179,6 +189,13 @@ class Penalty:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
+
+
+def _constant(values: Iterator[float]) -> bool:
+    """Whether the values are finite and equal. Two infinities prove nothing."""
+    with np.errstate(all="ignore"):
+        first = next(values)
+        return math.isfinite(first) and all(math.isclose(v, first, rel_tol=1e-12) for v in values)
 
 
 @contextmanager

@@ -21,9 +21,9 @@ class ConvexSolver:
             )
         if solver == "auto":
             solver = "fista" if penalty.has_prox else "clarabel"
-        if solver == "fista" and penalty.prox_form is None:
+        if solver == "fista" and not penalty.has_prox:
             raise InputError(
-                f"FISTA needs a prox, and {type(penalty).__name__} has none. Define "
+                f"FISTA needs a prox, and {type(penalty).__name__} has none of its own. Define "
                 "prox(self, coef, step), or use solver='clarabel'."
             )
         if solver != "fista" and settings != Settings():

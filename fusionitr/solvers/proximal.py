@@ -50,11 +50,12 @@ class Proximal:
         offset = problem.anchor - loss.origin
         self.quadratic = translated(loss.quadratic, offset) if offset.any() else loss.quadratic
 
-        kernel = penalty.kernel(loss.shape) if penalty.prox_form == "kernel" else None
+        form = penalty.prox_form if penalty.has_prox else None
+        kernel = penalty.kernel(loss.shape) if form == "kernel" else None
         self.is_compiled = kernel is not None
-        self.kernel = kernel or Kernel(_numpy_prox(penalty), np.zeros(0), np.zeros(0), exact=False)
+        self.kernel = kernel or Kernel(_numpy_prox(penalty, form), np.zeros(0), np.zeros(0), False)
         self.steering = Steering(
-            _scalar_metric(problem) if penalty.prox_form == "prox" else loss.metric,
+            _scalar_metric(problem) if form == "prox" else loss.metric,
             loss.curvature,
             loss.scale(0.0),
             float(settings.tol),
@@ -104,15 +105,15 @@ def _scalar_metric(problem: Problem) -> Floats:
     return np.full(problem.loss.shape, largest or 1.0)
 
 
-def _numpy_prox(penalty: Penalty) -> Callable[..., None]:
+def _numpy_prox(penalty: Penalty, form: str | None) -> Callable[..., None]:
     """A penalty's NumPy prox, or failing that a conic one, with the signature of a kernel."""
 
     def prox(point: Floats, metric: Floats, lam: float, _: Any, __: Any, out: Floats) -> None:
         if lam == 0:
             found = point
-        elif penalty.prox_form == "prox":
+        elif form == "prox":
             found = penalty.prox(point, float(lam / metric[0, 0]))
-        elif penalty.prox_form == "prox_diagonal":
+        elif form == "prox_diagonal":
             found = penalty.prox_diagonal(point, lam / metric)
         else:
             found = conic_prox(penalty, point, lam / metric)

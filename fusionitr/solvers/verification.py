@@ -181,7 +181,7 @@ def verify(
     """
     task, lams, seconds = Task(loss, penalty), as_lambdas([lam]), {}
     if solution is None:
-        task.solver = "fista" if task.problem.penalty.prox_form else "clarabel"
+        task.solver = "fista" if task.problem.penalty.has_prox else "clarabel"
         task(lams)  # once for compilation, and again for the time
         began = time.perf_counter()
         [solution] = task(lams)

@@ -1,9 +1,10 @@
+import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
 
-from fusionitr import ConvergenceWarning, LeastSquares, certify, solve, verify
-from fusionitr.penalties import PairwiseFusion
+from fusionitr import ConvergenceWarning, InputError, LeastSquares, certify, solve, verify
+from fusionitr.penalties import PairwiseFusion, Penalty
 from fusionitr.solvers import reference
 
 
@@ -67,3 +68,30 @@ def test_clarabel_copes_with_many_dependent_shared_columns():
     X = np.tile(rng.normal(size=(12, 30)), (6, 1))
     loss = LeastSquares(X[:, :2], rng.normal(size=72), np.repeat(range(6), 12), shared=X)
     assert verify(loss, PairwiseFusion(), 0.005, solvers=("clarabel",)).passed
+
+
+@pytest.mark.parametrize(
+    ("formula", "y", "optimum"),
+    [
+        (lambda B: cp.sum(cp.pos(B - 140)), [130, 150, 170], [130, 140, 140]),
+        (lambda B: cp.sum(cp.pos(B - 5000)), [3000, 5500, 5020], [3000, 5440, 5000]),
+        (lambda B: cp.transforms.indicator([B >= 0]), [-3, 1, 8], [0, 1, 8]),
+        (lambda B: cp.transforms.indicator([B >= 2]), [-3, 1, 8], [2, 2, 8]),
+    ],
+)
+def test_far_kinks_and_constraints_are_neither_shifted_nor_rescaled(formula, y, optimum):
+    penalty = type("Own", (Penalty,), {"expression": staticmethod(formula)})()
+    loss = LeastSquares(np.ones((3, 1)), y, treatment=["a", "b", "c"])
+    np.testing.assert_allclose(solve(loss, penalty, 20).coef.ravel(), optimum, atol=1e-5)
+
+
+def test_a_parents_prox_is_never_used_for_another_expression(study):
+    class Ridged(PairwiseFusion):
+        def expression(self, coef):
+            return super().expression(coef) + cp.sum_squares(coef)
+
+    check = verify(study.loss, Ridged(), 0.05)
+    assert check.passed
+    assert check.solution.kkt_residual < 1e-5
+    with pytest.raises(InputError, match="none of its own"):
+        solve(study.loss, Ridged(), 0.05, "fista")
