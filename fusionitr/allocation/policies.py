@@ -148,6 +148,8 @@ def gafs_max(state: TrialState) -> Floats:
 
 def as_policy(policy: str | Policy, margin: float | None) -> tuple[str, Policy]:
     """A policy's name and the policy, from either."""
+    if isinstance(policy, type):
+        raise InputError(f"The policy is a class. Give an instance: {policy.__name__}().")
     if callable(policy):
         return getattr(policy, "__name__", type(policy).__name__), policy
     if policy not in POLICIES:

@@ -9,7 +9,7 @@ from fusionitr.compiling import compiled
 class TrialState:
     """Running totals of many independent trials; a real trial is the case of one run.
 
-    A cell is one arm in one subpopulation. Policies read these attributes and change none.
+    A cell is one arm in one subpopulation. The totals are read-only.
 
     Attributes
     ----------
@@ -29,10 +29,8 @@ class TrialState:
     def __init__(self, runs: int, arms: int, prevalence: Floats, budget: int | None) -> None:
         shape = (runs, len(prevalence), arms)
         # Runs lie next to each other in memory, so that sums over a few arms vectorise.
-        self.counts: Floats = np.zeros(shape, order="F")
-        self.observed: Floats = np.zeros(shape, order="F")
-        self.means: Floats = np.zeros(shape, order="F")
-        self.squares: Floats = np.zeros(shape, order="F")
+        self._totals = [np.zeros(shape, order="F") for _ in range(4)]
+        self.counts, self.observed, self.means, self.squares = map(_read_only, self._totals)
         self.open: Bools = np.ones(shape[:2], dtype=bool, order="F")
         self._pool = np.zeros((2, runs))  # the sums over cells of squares and degrees of freedom
         self.prevalence = prevalence
@@ -57,12 +55,19 @@ class TrialState:
 
     def recruit(self, subpopulation: Ints, arm: Ints) -> None:
         """Count patients: one for each run in turn, and round again if there are more."""
-        _count(self.counts, subpopulation, arm)
+        _count(self._totals[0], subpopulation, arm)
         self.recruited += len(arm) // len(self.counts)
 
     def observe(self, subpopulation: Ints, arm: Ints, outcome: Floats) -> None:
         """Take in the outcomes of recruited patients, ordered as for :meth:`recruit`."""
-        _welford(self.observed, self.means, self.squares, self._pool, subpopulation, arm, outcome)
+        observed, means, squares = self._totals[1:]
+        _welford(observed, means, squares, self._pool, subpopulation, arm, outcome)
+
+
+def _read_only(array: Floats) -> Floats:
+    view = array.view()
+    view.flags.writeable = False
+    return view
 
 
 @compiled

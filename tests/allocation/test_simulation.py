@@ -199,3 +199,15 @@ def test_mistakes_are_named(change, message):
 def test_a_policy_checks_its_constants():
     with pytest.raises(InputError, match="epsilon"):
         Areoa(epsilon=2)
+
+
+def test_a_policy_cannot_alter_the_trial_and_is_not_a_class():
+    def careless(state):
+        weights = state.counts
+        weights += 1
+        return weights
+
+    with pytest.raises(ValueError, match="read-only"):
+        simulate_trial(MEANS, VARIANCES, 60, policy=careless, runs=2)
+    with pytest.raises(InputError, match=r"Give an instance: Areoa\(\)"):
+        simulate_trial(MEANS, VARIANCES, 60, policy=Areoa, runs=2)
