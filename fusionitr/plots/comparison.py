@@ -22,11 +22,13 @@ def plot_comparison(comparison: Any, ax: Any = None) -> list[Axes]:
         raise InputError("plot_comparison needs the result of compare_penalties.")
     names, models = list(comparison.models), list(comparison.models.values())
     arms = leaf_order(models[0].tree_)
+    labels = [style.plain(arm, 24) for arm in arms]
     if ax is None:
         from matplotlib import pyplot
 
         widths = [3.5, min(max(3.0, 0.22 * len(arms)), 14.0)]
-        size = (1.5 + sum(widths), 1.8 + 0.35 * len(names))
+        beside, below = (0.08 * max(map(len, t)) for t in (map(style.plain, names), labels))
+        size = (max(1.5, beside) + sum(widths), 1.6 + below + 0.35 * len(names))
         ax = pyplot.subplots(1, 2, figsize=size, width_ratios=widths, layout="constrained")[1]
     if np.size(ax) != 2:
         raise InputError(f"plot_comparison draws on two axes, and was given {np.size(ax)}.")
@@ -60,7 +62,6 @@ def plot_comparison(comparison: Any, ax: Any = None) -> list[Axes]:
                 )
         lone = [group[0] for group in groups if len(group) == 1]
         right.plot(lone, [row] * len(lone), "s", color=style.GREY, markersize=10, fillstyle="none")
-    labels = [style.plain(arm, 24) for arm in arms]
     right.set_xticks(range(len(arms)), labels, rotation=90 * (max(map(len, labels)) > 2), size=9)
     right.set(xlim=(-0.6, len(arms) - 0.4), ylim=left.get_ylim(), yticks=[])
     right.spines["left"].set_visible(False)
