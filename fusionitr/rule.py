@@ -166,6 +166,8 @@ class Rule:
         if not isinstance(eligible, Mapping) and np.ndim(eligible) == 1:
             given = pd.Series(eligible)
             if pd.api.types.infer_dtype(given) != "boolean":
+                if given.duplicated().any() and given.isin([0, 1]).all():
+                    raise InputError("eligible lists arms. As a mask, it must hold True and False.")
                 self._refuse_unknown(given, "eligible")
                 named = {str(label) for label in given}
                 eligible = [str(label) in named for label in self.treatments]

@@ -229,10 +229,7 @@ def _labels(typed: tuple[str, ...]) -> list[Any] | None:
 
 
 def _pairs(typed: tuple[str, ...]) -> dict[str, float] | None:
-    if odd := [pair for pair in typed if "=" not in pair]:
-        raise InputError(f"{odd[0]!r} must be a name, an equals sign and a number.")
-    parts = (pair.rpartition("=") for pair in typed)
-    return {name.strip(): click.FLOAT(number) for name, _, number in parts} or None
+    return options.numbers_by_name(options.split(typed)) or None
 
 
 def _refuse_stray(names: tuple[str, ...], follow_up: bool) -> None:

@@ -10,6 +10,8 @@ from typing import Any
 
 import click
 
+from fusionitr.errors import InputError
+
 Command = Callable[..., Any]
 
 NOT_VERIFIED = 3
@@ -103,3 +105,21 @@ def _plain(value: Any) -> Any:
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     return value if value is None or isinstance(value, str | int) else str(value)
+
+
+def split(pairs: tuple[str, ...]) -> list[tuple[str, str]]:
+    """The names and values of a repeated option of the form NAME=VALUE."""
+    if odd := [pair for pair in pairs if "=" not in pair]:
+        raise InputError(f"{odd[0]!r} must be a name, an equals sign and a value.")
+    parts = (pair.rpartition("=") for pair in pairs)
+    return [(name.strip(), value) for name, _, value in parts]
+
+
+def numbers_by_name(pairs: list[tuple[Any, str]]) -> dict[Any, float]:
+    """One number for each name."""
+    numbers: dict[Any, float] = {}
+    for name, value in pairs:
+        if name in numbers:
+            raise InputError(f"{name!r} is given two numbers by one option. Keep one.")
+        numbers[name] = click.FLOAT(value)
+    return numbers

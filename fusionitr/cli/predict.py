@@ -12,6 +12,7 @@ from fusionitr.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
+    from fusionitr.arrays import Bools
     from fusionitr.files import Reading, TableFile
     from fusionitr.rule import Rule
 
@@ -62,12 +63,12 @@ def predict(
     whole_rule, table = files.load_rule(rule_file), files.open_table(file, reading)
     rule = whole_rule.on_modifiers()
     X = {name: _covariate(table, name, rule) for name in rule.encoder.covariates}
-    allowed = {arm: table.numbers(name) for arm, name in _by_arm(eligible, rule).items()}
-    needed = X | {column.name: column for column in allowed.values()}
+    conditions = [(arm, table.numbers(name)) for arm, name in _by_arm(eligible, rule)]
+    needed = X | {column.name: column for _, column in conditions}
     rows = complete_rows(needed, drop_missing, table.rows)
     patients = pd.DataFrame(X, index=range(len(table)))[rows]
-    mask = pd.DataFrame(dict.fromkeys(rule.treatments, 1.0) | allowed)[rows] if allowed else None
-    costs = {arm: click.FLOAT(text) for arm, text in _by_arm(cost, rule).items()}
+    mask = _eligibility(conditions, rule, table, rows) if conditions else None
+    costs = options.numbers_by_name(_by_arm(cost, rule))
     arms = pd.Series(rule.predict(patients, costs or None, mask), patients.index)
 
     number = {arm: k for k, group in enumerate(rule.groups, 1) for arm in group}
@@ -105,14 +106,27 @@ def _covariate(table: "TableFile", name: str, rule: "Rule") -> "pd.Series":
     return text.map({cell: spelt.get(cell, cell) for cell in text.dropna().unique()})
 
 
-def _by_arm(pairs: tuple[str, ...], rule: "Rule") -> dict[Any, str]:
+def _by_arm(pairs: tuple[str, ...], rule: "Rule") -> list[tuple[Any, str]]:
     from fusionitr.files.names import find_name
 
     arms = {str(arm): arm for arm in rule.treatments}
-    if odd := [pair for pair in pairs if "=" not in pair]:
-        raise InputError(f"{odd[0]!r} must be an arm, an equals sign and a value.")
-    parts = (pair.rpartition("=") for pair in pairs)
-    return {arms[find_name(arm, list(arms), "arm")]: value for arm, _, value in parts}
+    return [(arms[find_name(arm, list(arms), "arm")], value) for arm, value in options.split(pairs)]
+
+
+def _eligibility(
+    conditions: list[tuple[Any, "pd.Series"]], rule: "Rule", table: "TableFile", rows: "Bools"
+) -> "pd.DataFrame":
+    """Patients by arms: whether all of the arm's conditions hold."""
+    import pandas as pd
+
+    mask = pd.DataFrame(True, index=range(len(table)), columns=rule.treatments)[rows]
+    for arm, column in conditions:
+        if not column[rows].isin([0, 1]).all():
+            raise InputError(f"{column.name!r} says who is eligible, so it must hold only 0 and 1.")
+        mask[arm] &= column[rows] == 1
+    if len(stranded := table.rows[rows][~mask.any(axis=1)]):
+        raise InputError(f"No arm is eligible in row {stranded[0]} ({len(stranded):,} in all).")
+    return mask
 
 
 def _kept(

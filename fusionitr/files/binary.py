@@ -85,7 +85,7 @@ def _column(cells: tuple[Any, ...]) -> pa.ChunkedArray:
 
 def _as_text(cell: Any) -> str:
     if isinstance(cell, CellError):
-        return str(cell.value)
+        return "" if cell.value == "#N/A" else str(cell.value)
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
     return cell.isoformat() if isinstance(cell, datetime.date) else str(cell)

@@ -1,9 +1,9 @@
 """What every file format is turned into: a header and columns of cells, not yet interpreted."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import mode
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,6 +19,9 @@ HEAD_ROWS = 100
 
 MISSING_NUMBER = ("na", "n/a", "#n/a", "<na>", "nan", "null", "none", ".", "-", "?")
 """Among numbers, these mean a missing value, in any letter case. Among labels they are labels."""
+
+SHEET_ERRORS = ("#N/A", "#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!")
+"""What a spreadsheet shows for a formula that failed. None is a label."""
 
 _NUMBER = re.compile(r"[-+\u2212]?[\d.,\s]*\d[.,]?([eE][-+]?\d+)?")
 
@@ -83,7 +86,7 @@ def find_header(head: Sequence[Sequence[str]], header_row: int | None) -> int:
     """The position of the header: the first row with the most words above the columns in use.
 
     A title has fewer words than the header because it spans fewer columns, and a row of data
-    because some of its cells are numbers, or labels that other rows have too.
+    because some of its cells are numbers. The search ends at the second row that is plainly data.
 
     >>> find_header([["Trial 7", ""], [], ["arm", "y"], ["a", "1"], ["b", "2"]], None)
     2
@@ -98,18 +101,24 @@ def find_header(head: Sequence[Sequence[str]], header_row: int | None) -> int:
     body = list(filled.values())[len(filled) // 2 :]
     used = sorted({j for row in body for j, cell in enumerate(row) if cell.strip()})
 
-    first = next(iter(filled))
-    times = Counter(cell for row in set(map(tuple, filled.values())) for cell in enumerate(row))
-
     def words(position: int) -> int:
         row = filled[position]
-        own = {j for j, cell in enumerate(row) if position == first or times[j, cell] == 1}
-        found = [j in own and is_word(row[j]) for j in used]
+        found = [j < len(row) and is_word(row[j]) for j in used]
         if found[1:] and all(found[1:]) and not row[used[0]].strip():
             return len(used)  # R and pandas leave the column of row names unnamed
         return sum(found) - (row[0].startswith("# ") and not all(found)) * len(used)
 
-    return first if words(first) == len(used) else max(filled, key=words)
+    usual, candidates, data = max(mode(map(_span, body)), 3), [], 0
+    for position, row in filled.items():
+        candidates.append(position)
+        data += _span(row) >= usual and any(map(_NUMBER.fullmatch, row))
+        if data == 2 and words(max(candidates, key=words)) >= usual:
+            break
+    return max(candidates, key=words)
+
+
+def _span(row: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in row)
 
 
 def header_note(position: int) -> list[str]:

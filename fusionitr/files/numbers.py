@@ -33,7 +33,8 @@ def without_missing(text: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def without_codes(values: pa.ChunkedArray, missing: list[str]) -> pa.ChunkedArray:
     """The numbers, with null for the user's codes. So -999 matches however it was written."""
-    codes = pd.to_numeric(pd.Series(missing), errors="coerce").dropna().tolist() if missing else []
+    typed = [code.replace(",", ".") if _DECIMAL.fullmatch(code) else code for code in missing]
+    codes = pd.to_numeric(pd.Series(typed), errors="coerce").dropna().tolist() if typed else []
     if not codes:
         return values
     absent = pc.is_in(values.cast(pa.float64(), safe=False), pa.array(codes, pa.float64()))

@@ -2,11 +2,11 @@
 
 import csv
 import re
-import unicodedata
 import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -20,10 +20,10 @@ import pyarrow.compute as pc
 from fusionitr.errors import InputError
 from fusionitr.files import numbers
 from fusionitr.files.binary import read_parquet, read_workbook
-from fusionitr.files.cells import Cells, Reading, blanked, is_word
+from fusionitr.files.cells import SHEET_ERRORS, Cells, Reading, blanked, is_word
+from fusionitr.files.columns import clean, levels_of, tidy, truth_values, without
 from fusionitr.files.delimited import read_delimited
 from fusionitr.files.names import find_name
-from fusionitr.files.writing import unescape_formula
 from fusionitr.inputs.covariates import listed
 
 _READERS = {
@@ -31,7 +31,6 @@ _READERS = {
     **dict.fromkeys([".parquet", ".pq"], read_parquet),
 }
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe|gesamt|mean|average", re.IGNORECASE)
-_INVISIBLE = " \0\u200b\ufeff"
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
@@ -53,8 +52,9 @@ class TableFile:
     def __init__(self, path: Path, cells: Cells, reading: Reading) -> None:
         self.path, self.notes, self.readings = path, cells.notes, dict[str, str]()
         self._reading, self._separator = reading, cells.separator
-        self._missing = list(_several(reading.missing))
-        columns = [_tidy(column, self._missing) for column in cells.columns]
+        self._missing = list(map(str, _several(reading.missing)))
+        written = [tidy(column) for column in cells.columns]
+        columns = [without(column, self._missing) for column in written]
         filled = np.zeros(len(cells.rows), dtype=bool)
         for column in columns:
             if not filled.all():
@@ -62,14 +62,17 @@ class TableFile:
         self.rows = cells.rows[filled]
         self._index = pd.RangeIndex(len(self.rows))
         named = [
-            (_clean(" ".join(name.split())) or f"(column {j + 1})", column)
+            (clean(" ".join(name.split())) or f"(column {j + 1})", j)
             for j, (name, column) in enumerate(zip(cells.header, columns, strict=True))
             if name.strip() or column.null_count < len(column)
         ]
         self.names = [name for name, _ in named]
         if twice := [name for name, count in Counter(self.names).items() if count > 1]:
             raise InputError(f"More than one column is called {listed(twice)}. Rename them.")
-        self._cells = {name: c if filled.all() else c.filter(filled) for name, c in named}
+        self._cells = {
+            n: columns[j] if filled.all() else columns[j].filter(filled) for n, j in named
+        }
+        self._written, self._filled = {name: written[j] for name, j in named}, filled
         if len(self):
             self._refuse_totals()
 
@@ -87,18 +90,26 @@ class TableFile:
         try:
             return find_name(name, self.names)
         except InputError as error:
-            raise InputError(f"{self.path.name}: {error}") from None
+            doubt = any(note.startswith("header") for note in self.notes) or any(
+                name.startswith("(column ") for name in self.names[1:]
+            )
+            hint = " If those are not the header, give --header-row." * doubt
+            raise InputError(f"{self.path.name}: {error}{hint}") from None
 
     def text(self, name: str) -> pd.Series:
         """A column exactly as written, but for spaces around it; an empty cell is missing."""
         name = self.find(name)
-        return self._series(name, *self._levels(name))
+        return self._series(name, *levels_of(self._cells[name]))
 
     def copied(self, name: str) -> pd.Series:
-        """A column to write out again: as :meth:`text`, unless the format says it is numbers."""
-        cells = self._cells[self.find(name)]
+        """A column to write out again: codes for missing stay, and whole numbers stay whole."""
+        name = self.find(name)
+        cells = self._written[name].filter(self._filled)
         if pa.types.is_string(cells.type):
-            return self.text(name)
+            return self._series(name, *levels_of(cells))
+        if pa.types.is_floating(cells.type):
+            with suppress(pa.ArrowInvalid):  # a workbook holds an identifier as a float
+                cells = cells.cast(pa.int64())
         return cells.to_pandas(types_mapper=pd.ArrowDtype)
 
     def labels(self, name: str, identifiers: bool = False) -> pd.Series:
@@ -108,7 +119,7 @@ class TableFile:
         Two spellings of a number are an error, though as ``identifiers`` 3.1 and 3.10 differ.
         """
         name = self.find(name)
-        levels, codes = self._levels(name)
+        levels, codes = self._labels(name)
         if twins := numbers.spelled_twice(levels, whole_only=identifiers):
             raise self._error(name, f"has both {twins[0]!r} and {twins[1]!r}. Spell them alike.")
         self.readings[name] = f"{len(levels):,} {'label' if len(levels) == 1 else 'labels'}"
@@ -130,7 +141,7 @@ class TableFile:
         values = self._numbers(name)
         if values is not None and not self._is_code(name, values):
             return values
-        text = self.text(name)
+        text = self._series(name, *self._labels(name))
         levels = text.dropna().unique().tolist()
         if values is None:
             share, offender = self._offender(name)
@@ -151,7 +162,7 @@ class TableFile:
                     how += " with decimal commas" * (mark == ",")
                     break
             else:
-                if (parsed := _truth_values(cells)) is None:
+                if (parsed := truth_values(cells)) is None:
                     return None
                 how = "true or false, as 1 or 0"
             cells = parsed
@@ -198,16 +209,18 @@ class TableFile:
         first = pc.index(best, False).as_py()
         return pc.mean(best).as_py(), f"row {self.rows[first]} holds {cells[first].as_py()[:60]!r}"
 
-    def _levels(self, name: str) -> tuple[list[str], np.ndarray]:
+    def _labels(self, name: str) -> tuple[list[str], np.ndarray]:
+        """The levels and codes of a column, less the user's codes for missing, however written."""
         cells = self._cells[name]
-        if pa.types.is_floating(cells.type):
-            cells = blanked(cells, pc.is_nan(cells))
-        coded = cells.combine_chunks().dictionary_encode()
-        levels = [
-            _clean(level) if isinstance(level, str) else repr(level).removesuffix(".0")
-            for level in coded.dictionary.to_pylist()
-        ]
-        return levels, coded.indices.fill_null(-1).to_numpy()
+        if self._missing and pa.types.is_string(cells.type):
+            plain = blanked(cells, pc.invert(pc.match_substring_regex(cells, r"^-?\d+\.\d+$")))
+            kept = numbers.without_codes(plain.cast(pa.float64()), self._missing)
+            cells = blanked(cells, pc.and_(plain.is_valid(), kept.is_null()))
+        levels, codes = levels_of(cells)
+        if failed := [k for k, level in enumerate(levels) if level in SHEET_ERRORS]:
+            row, cell = self.rows[np.argmax(codes == failed[0])], levels[failed[0]]
+            raise self._error(name, f"has a formula that failed: row {row} holds {cell!r}.")
+        return levels, codes
 
     def _series(self, name: str, levels: list[Any], codes: np.ndarray) -> pd.Series:
         values = np.array([*levels, pd.NA], dtype=object)[codes]
@@ -221,7 +234,9 @@ class TableFile:
         if not (_TOTAL.fullmatch(word := str(first[-1])) and is_new(first) and len(self) > 2):
             return
         # "Average" may be a patient's class, and then the row's other labels are familiar.
-        labelled = (not is_new(cells) for cells in others if is_word(str(cells[-1])))
+        beside = [cells for cells in list(self._cells.values())[1:2] if cells is not first]
+        labels = beside + [cells for cells in others if is_word(str(cells[-1]))]
+        labelled = (cells[-1].is_valid and not is_new(cells) for cells in labels)
         if not (word.lower() == "average" and any(labelled)):
             raise InputError(f"Row {self.rows[-1]} is a row of totals ({word!r}). Delete it.")
 
@@ -284,29 +299,4 @@ def read_table(
 
 
 def _several(names: Iterable[str]) -> Iterable[str]:
-    return [names] if isinstance(names, str) else names
-
-
-def _clean(text: str) -> str:
-    return unescape_formula(unicodedata.normalize("NFC", text).strip(_INVISIBLE))
-
-
-def _tidy(column: pa.ChunkedArray, missing: list[str]) -> pa.ChunkedArray:
-    """Text without the spaces around it, and null for what is empty or declared missing."""
-    if not pa.types.is_string(column.type):
-        return numbers.without_codes(column, missing)
-    column = pc.utf8_trim_whitespace(column) if _may_have_spaces(column) else column
-    absent = pc.is_in(column, pa.array(["", *missing])) if missing else pc.equal(column, "")
-    return blanked(column, absent) if pc.any(absent).as_py() else column
-
-
-def _may_have_spaces(text: pa.ChunkedArray) -> bool:
-    """Whether any byte is a space, a control or beyond ASCII; far quicker than trimming."""
-    parts = (np.frombuffer(chunk.buffers()[2] or b"", np.int8) for chunk in text.chunks)
-    return any(part.min(initial=127) <= ord(" ") for part in parts)
-
-
-def _truth_values(text: pa.ChunkedArray) -> pa.ChunkedArray | None:
-    words = pc.ascii_lower(numbers.without_missing(text))
-    truth = pc.index_in(words, pa.array(["false", "true"]))
-    return truth if truth.null_count == words.null_count else None
+    return [names] if isinstance(names, str | int | float) else names

@@ -93,7 +93,7 @@ def read_trial(
 
     notes = [f"Left out {name!r}: {why}." for name, why in left_out.items()]
     for name, column in (columns | X).items():
-        notes += doubts(name, column) if column.dtype != float else []
+        notes += doubts(name, column, name == named.get("subject")) if column.dtype != float else []
     if not covariates:
         _refuse_leak(data["X"], data["y"])
         notes.append(
@@ -204,8 +204,11 @@ def _is_identifier(values: np.ndarray) -> bool:
     return bool((steps > 0).all() or np.median(np.diff(np.sort(values))) <= n / 10)
 
 
-def doubts(name: str, column: pd.Series) -> list[str]:
-    """Notes on labels that were taken as written, but may be a gap or a slip of the pen."""
+def doubts(name: str, column: pd.Series, private: bool = False) -> list[str]:
+    """Notes on labels that were taken as written, but may be a gap or a slip of the pen.
+
+    ``private`` labels identify patients, and are only counted.
+    """
     notes, spellings = [], defaultdict(list)
     for label in map(str, column.unique()):
         spellings[unicodedata.normalize("NFKC", label).rstrip(".,;: ").lstrip("0")].append(label)
@@ -215,6 +218,9 @@ def doubts(name: str, column: pd.Series) -> list[str]:
                 f"missing, give --missing {shlex.quote(label)}."
             )
     alike = [labels for labels in spellings.values() if len(labels) > 1]
+    if private and alike:
+        how = "in leading zeros or punctuation, and were read as different subjects"
+        return [*notes, f"In {name!r}, {len(alike):,} identifiers differ from another only {how}."]
     return notes + [f"In {name!r}, {listed(labels)} were read as different." for labels in alike]
 
 

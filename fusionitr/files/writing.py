@@ -18,7 +18,7 @@ from pyarrow import csv as arrow_csv
 
 from fusionitr.errors import InputError
 
-_FORMULA = re.compile(r"'*\s*(?![-+][\d.]+$)[=+\-@]")
+_FORMULA = re.compile(r"'*\s*(?![-+][\d.,]+([eE][-+]?\d+)?$)[=+\-@]")
 _SHEET_ROWS = 1_048_575
 
 

@@ -247,3 +247,11 @@ def python(script, *arguments):
     return subprocess.run(
         [sys.executable, "-c", script, *arguments], capture_output=True, text=True
     )
+
+
+def test_a_note_on_the_subjects_names_none_of_them(fit, trial):
+    subjects = [f"{700123 + i // 2:08d}" for i in range(len(trial))]
+    subjects[0] = subjects[0].lstrip("0")
+    result = fit(trial.assign(mrn=subjects), "--subject", "mrn")
+    assert any("identifiers differ" in note for note in result["notes"])
+    assert "700123" not in str(result)

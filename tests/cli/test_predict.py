@@ -82,3 +82,20 @@ def test_neither_the_input_nor_an_earlier_result_is_replaced(predict):
     assert Path("out.csv").read_text() == "earlier"
     predict(PATIENTS, "--out", "out.csv", "--force")
     assert len(read_table("out.csv", "recommended")) == 3
+
+
+def test_an_arm_must_meet_all_its_conditions_and_has_one_cost(predict):
+    text = "age,site,kidney,liver\n40,lung,0,1\n40,lung,1,0\n40,lung,1,1\n"
+    options = ("--eligible", "café=kidney", "--eligible", "café=liver")
+    assert recommended(predict(text, *options, "--json")) == ["NA", "NA", "café"]
+    assert "two numbers" in predict(text, "--cost", "NA=1", "--cost", "NA=2", status=1)
+    others = [word for arm in ("NA", "<b>x</b>") for word in ("--eligible", f"{arm}=liver")]
+    assert "No arm is eligible in row 3" in predict(text, *options, *others, status=1)
+
+
+def test_copied_columns_come_back_as_they_were_written(run, predict):
+    text = 'id,change,age,site\n999,-1e-05,40,lung\n7,"-2,5",40,lung\n'
+    rows = predict(text, "--missing", "999").splitlines()[1:]
+    assert rows == ['"999","-1e-05","café",2', '"7","-2,5","café",2']
+    pd.DataFrame({"id": [19850412345, 7], "age": 40, "site": "lung"}).to_excel("new.xlsx")
+    assert run("predict", RULE, "new.xlsx", "--id", "id").splitlines()[1] == '19850412345,"café",2'

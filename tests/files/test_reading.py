@@ -231,13 +231,15 @@ def test_a_workbooks_error_is_no_empty_cell(tmp_path):
         book.active.append(row)
     book.save(path := tmp_path / "trial.xlsx")
     np.testing.assert_array_equal(read_table(path, "y")["y"], [1.5, np.nan, 3])
-    with pytest.raises(InputError, match="row 3 holds '#DIV/0!'"):
-        read_table(path, "z")
+    for labels in ([], ["z"]):
+        with pytest.raises(InputError, match="row 3 holds '#DIV/0!'"):
+            read_table(path, "z", labels=labels)
 
 
 def test_an_average_patient_is_no_row_of_totals(saved):
     rows = "risk,arm,y\nlow,new,1\nhigh,usual,2\nlow,usual,3\n"
     assert len(read_table(saved(rows + "average,new,4\n"))) == 4
+    assert len(read_table(saved("risk,arm,y\nlow,1,1\nhigh,2,2\nlow,2,3\nAverage,1,\n"))) == 4
     with pytest.raises(InputError, match="row of totals"):
         read_table(saved(rows + "average,,2\n"))
 
@@ -246,3 +248,16 @@ def test_an_average_patient_is_no_row_of_totals(saved):
 def test_a_row_with_a_comment_is_not_the_header(saved, title):
     rows = "risk,arm,y,\nlow,new,1,\nhigh,usual,2,\nhigh,new,pending,moved away\nlow,new,4,\n"
     assert open_table(saved(title + rows)).names == ["risk", "arm", "y", "(column 4)"]
+
+
+def test_a_headers_word_may_recur_in_its_column(saved):
+    text = "Study:,ABC-1,\nrisk,treatment,y\nlow,treatment,1\nhigh,control,2\nlow,control,3\n"
+    assert open_table(saved(text)).names == ["risk", "treatment", "y"]
+    with pytest.raises(InputError, match="give --header-row"):
+        read_table(saved(text), "Study")
+
+
+def test_a_missing_code_may_be_a_number_have_a_comma_or_stand_among_labels(saved):
+    file = saved("grade;y\n1.0;-99,90\n-999.0;1,5\n")
+    table = read_table(file, labels="grade", missing=[-999, "-99,9"])
+    assert table.isna().to_numpy().tolist() == [[False, True], [True, False]]

@@ -222,3 +222,8 @@ def test_a_rare_event_does_not_make_equal_arms_differ():
         noise = rng.normal(size=(2000, 2)), rng.binomial(1, 0.02, 2000), rng.integers(16, size=2000)
         found.append(len(SCAF(random_state=0).fit(*noise).groups_))
     assert found.count(1) >= 8
+
+
+def test_a_mask_of_noughts_and_ones_is_not_taken_for_a_list_of_arms(data, fitted):
+    with pytest.raises(InputError, match="True and False"):
+        fitted.predict(data[0], eligible=[0, 0, 1, 1])
