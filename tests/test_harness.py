@@ -1,8 +1,12 @@
 """Studies resume after an interruption, and never reuse a run of other code."""
 
+import os
+import subprocess
+import sys
+
 import pytest
 
-from validation.harness import Study
+from validation.harness import ROOT, Study
 
 
 @pytest.fixture
@@ -36,3 +40,27 @@ def test_only_a_change_in_its_sources_makes_a_run_stale(tmp_path, square, calls)
         changed.write_text(text)
         Study(tmp_path).run(square, [(5,)], sources=[used])
         assert len(calls) == runs
+
+
+STUDY = """
+from functools import cache
+from pathlib import Path
+from validation.harness import Study
+
+@cache
+def square(k):
+    return k * k
+
+def run(k):
+    return square(k)
+
+if __name__ == "__main__":
+    print(Study(Path("out"), n_jobs=2).run(run, [(2,), (3,)], sources=()))
+"""
+
+
+def test_a_study_run_as_a_command_can_use_workers(tmp_path):
+    (tmp_path / "squares.py").write_text(STUDY)
+    environment = {**os.environ, "PYTHONPATH": str(ROOT)}
+    command = [sys.executable, "-m", "squares"]
+    assert subprocess.check_output(command, cwd=tmp_path, env=environment).strip() == b"[4, 9]"

@@ -2,6 +2,7 @@
 
 import argparse
 import hashlib
+import importlib
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -58,6 +59,7 @@ class Study:
         A finished run is kept on disk and reused until the function's own file, or one of the
         files and folders in ``sources``, changes.
         """
+        function = _importable(function)
         code = _fingerprint([Path(inspect.getfile(function)), *(ROOT / name for name in sources)])
         store = self.folder / "runs" / f"{function.__name__}-{code}"
         store.mkdir(parents=True, exist_ok=True)
@@ -96,6 +98,13 @@ class Study:
 
         with Client(self.dask), joblib.parallel_config(backend="dask"):
             yield joblib.Parallel(-1, return_as="generator_unordered")
+
+
+def _importable(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Under ``python -m``, the same function from the module's own name, for workers to import."""
+    if function.__module__ == "__main__" and (spec := function.__globals__["__spec__"]):
+        return getattr(importlib.import_module(spec.name), function.__name__)
+    return function
 
 
 def _on_one_thread(function: Callable[..., Any], path: Path, task: tuple[Any, ...]) -> Any:
