@@ -69,7 +69,7 @@ def draw(table: pd.DataFrame) -> Figure:
 def main() -> None:
     parser = options(__doc__)
     parser.add_argument("--runs", type=int, default=60, help="seeds for each world")
-    parser.add_argument("--null-runs", type=int, default=200, help="for each world with no effect")
+    parser.add_argument("--null-runs", type=int, default=500, help="for each world with no effect")
     args = parser.parse_args()
     study = Study.from_options("worlds", args)
     worlds = list(WORLDS)[:2] if args.quick else list(WORLDS)

@@ -31,8 +31,9 @@ def equalised(rows: Rows, design: Design, moments: Moments, unfused: Posterior) 
     ratios = np.maximum(squares[judged] / df[judged] / pooled, 0.05)
     bartlett = -df[judged] @ np.log(ratios) / (1 + np.mean(1 / df[judged]) / 3)
     critical = chdtri(len(ratios) - 1, _LEVEL)
-    if bartlett > critical:
-        bartlett /= 1 + _skewness(rows, design, unfused.fit) ** 2 / 2
+    if bartlett > critical and abs(skewness := _skewness(rows, design, unfused.fit)) > 0.5:
+        # The score test, since an arm with no events at all would sway the logarithms.
+        bartlett = min(2 * bartlett, df[judged] @ (ratios - 1) ** 2) / (2 + skewness**2)
     if bartlett <= critical:
         return None
     prior_df = max(df[judged].mean() / (bartlett / (len(ratios) - 1) - 1), _LEAST_PRIOR_DF)
