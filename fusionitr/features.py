@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import groupby
-from operator import itemgetter
 
 import numpy as np
 from scipy.special import chdtri
 
-from fusionitr.arrays import Floats
+from fusionitr.arrays import Floats, Ints
+from fusionitr.inputs.labels import rows_by_arm
 from fusionitr.inputs.trial import Trial
 from fusionitr.learners import chunks
 
@@ -55,11 +54,10 @@ class Features:
         if not 2 <= p <= _MOST_SQUARED or len(arms) < 2:
             return self
         totals, between, fourth = np.zeros((3, p, p))
-        for arm, blocks in groupby(by_arm(trial), key=itemgetter(0)):
-            if sizes[arm] <= 1:
-                continue
+        own = rows_by_arm(trial.arm, trial.n_arms)
+        for arm in arms:
             first, second = np.zeros(p), np.zeros((p, p))
-            for _, weight, X in blocks:
+            for weight, X in blocks_of(trial, own[arm]):
                 Z, root = self.standardised(X), np.sqrt(weight)[:, None]
                 first += weight @ Z
                 second += (rows := root * Z).T @ rows
@@ -76,9 +74,7 @@ class Features:
         return replace(self, pairs=tuple(divmod(k, p) for k in sorted(best.tolist())))
 
 
-def by_arm(trial: Trial) -> Iterator[tuple[int, Floats, Floats]]:
-    """Yield an arm, weights and covariates, a few rows at a time."""
-    order = np.argsort(trial.arm.astype(np.int16), kind="stable")
-    for arm, rows in enumerate(np.split(order, np.cumsum(np.bincount(trial.arm))[:-1])):
-        for part in chunks(len(rows), 2 * trial.X.shape[1]):
-            yield arm, trial.weight[rows[part]], trial.X[rows[part]]
+def blocks_of(trial: Trial, rows: Ints) -> Iterator[tuple[Floats, Floats]]:
+    """Yield the weights and covariates of these rows, a few at a time."""
+    for part in chunks(len(rows), 2 * trial.X.shape[1]):
+        yield trial.weight[rows[part]], trial.X[rows[part]]

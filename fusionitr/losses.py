@@ -10,7 +10,7 @@ import pandas as pd
 from fusionitr.arrays import Floats, Ints
 from fusionitr.errors import InputError
 from fusionitr.inputs.covariates import as_numbers, listed, refuse_gaps
-from fusionitr.inputs.labels import encode_treatment
+from fusionitr.inputs.labels import encode_treatment, rows_by_arm
 from fusionitr.inputs.matrix import as_matrix
 from fusionitr.inputs.trial import as_column, as_frequencies, check_indexes
 from fusionitr.limits import check_entries
@@ -28,12 +28,10 @@ def arm_moments(table: Floats, arm: Ints, n_arms: int, weight: Floats | None = N
     width = table.shape[1]
     check_entries(n_arms * width**2, f"The Gram matrices of {n_arms} arms and {width} columns")
     moments = np.empty((n_arms, width, width))
-    order = np.argsort(arm.astype(np.min_scalar_type(n_arms)), kind="stable")
-    ends = np.cumsum(np.bincount(arm, minlength=n_arms)).tolist()
-    for a, (first, end) in enumerate(zip([0, *ends], ends, strict=False)):
-        rows = table.take(order[first:end], axis=0)
+    for a, own in enumerate(rows_by_arm(arm, n_arms)):
+        rows = table.take(own, axis=0)
         if weight is not None:
-            rows *= np.sqrt(weight[order[first:end], None])
+            rows *= np.sqrt(weight[own, None])
         np.dot(rows.T, rows, out=moments[a])
     return moments
 

@@ -9,8 +9,9 @@ from sklearn.linear_model import LogisticRegression
 
 from fusionitr.arrays import Floats, Ints
 from fusionitr.errors import InputError
-from fusionitr.features import Features, by_arm
+from fusionitr.features import Features, blocks_of
 from fusionitr.inputs.folds import as_generator, make_folds, shuffled_rows
+from fusionitr.inputs.labels import rows_by_arm
 from fusionitr.inputs.trial import Trial
 from fusionitr.learners import chunks, fit_weighted, seeded
 
@@ -167,11 +168,12 @@ class _Imbalance:
         features = Features.fit(trial).with_products(trial)
         width = features(trial.X[:1]).shape[1]
         sums, products = np.zeros((trial.n_arms, width)), np.zeros((width, width))
-        for arm, weight, X in by_arm(trial):
-            block = features(X)
-            sums[arm] += weight @ block
-            block *= np.sqrt(weight)[:, None]
-            products += block.T @ block
+        for arm, rows in enumerate(rows_by_arm(trial.arm, trial.n_arms)):
+            for weight, X in blocks_of(trial, rows):
+                block = features(X)
+                sums[arm] += weight @ block
+                block *= np.sqrt(weight)[:, None]
+                products += block.T @ block
         sizes, n = trial.arm_sizes, trial.weight.sum()
         mean, seen = sums.sum(axis=0) / n, sizes > 0
         covariance = products / n - np.outer(mean, mean)

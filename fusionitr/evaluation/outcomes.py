@@ -10,6 +10,7 @@ from fusionitr.arrays import Floats, Ints
 from fusionitr.errors import InputError
 from fusionitr.features import Features
 from fusionitr.inputs.folds import shuffled_rows
+from fusionitr.inputs.labels import rows_by_arm
 from fusionitr.inputs.trial import Trial
 from fusionitr.learners import chunks, fit_weighted, seeded
 from fusionitr.limits import check_entries
@@ -84,11 +85,7 @@ def _ridge_models(trial: Trial, folds: Ints) -> list[OutcomeModel]:
         outcomes += mean + coef[0]
         return np.asarray(outcomes)
 
-    order = np.argsort(trial.arm.astype(np.int16), kind="stable")
-    by_arm = [
-        _compressed(table, rows, folds)
-        for rows in np.split(order, np.cumsum(np.bincount(trial.arm))[:-1])
-    ]
+    by_arm = [_compressed(table, rows, folds) for rows in rows_by_arm(trial.arm, trial.n_arms)]
     pooled = np.vstack([block for block, _ in by_arm]), np.hstack([own for _, own in by_arm])
     width = pooled[0].shape[1] - 1
     main = fit([pooled], width, np.zeros((n_folds, width)))

@@ -52,3 +52,14 @@ def refuse_lookalikes(labels: Iterable[Any], name: str) -> None:
                 f"{name} has the labels {twin!r} and {label!r}, which differ only in case, spaces "
                 "or type. Spell them alike if they are the same, and more distinctly if not."
             )
+
+
+def rows_by_arm(arm: Ints, n_arms: int) -> list[Ints]:
+    """The positions of each arm's rows, in their order.
+
+    >>> [rows.tolist() for rows in rows_by_arm(np.array([2, 0, 2]), 3)]
+    [[1], [], [0, 2]]
+    """
+    order = np.argsort(arm.astype(np.min_scalar_type(n_arms)), kind="stable")
+    ends = np.cumsum(np.bincount(arm, minlength=n_arms)).tolist()
+    return [order[first:end] for first, end in zip([0, *ends], ends, strict=False)]
