@@ -19,7 +19,6 @@ FIRST_SEED = 10_000  # nothing was tuned on these
 BASELINES = ["lasso", "angle-based", "random forest"]
 FUSED = ["default", "published", "published, no group lasso"]
 METHODS = [*FUSED, *BASELINES, "oracle"]
-SLOW = [*FUSED[1:], "random forest"]
 CELL = ["scenario", "n"]
 
 
@@ -111,7 +110,6 @@ def report(study: Study, runs: pd.DataFrame) -> None:
 def main() -> None:
     parser = options(__doc__)
     parser.add_argument("--runs", type=int, help="in each cell (default 200)")
-    parser.add_argument("--slow-runs", type=int, help="fewer for the forest and the published fits")
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
     parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
     args = parser.parse_args()
@@ -120,8 +118,7 @@ def main() -> None:
     cells = [(s, n) for s in (1, 2, 3) for n in ((200,) if args.quick else (200, 400, 600))]
     rows = []
     for method in args.methods:
-        own = seeds[: args.slow_runs] if method in SLOW else seeds
-        tasks = [(method, *cell, seed) for seed in own for cell in cells]
+        tasks = [(method, *cell, seed) for seed in seeds for cell in cells]
         rows += study.run(run, tasks, sources(method), label=method)
     report(study, pd.DataFrame(rows))
 

@@ -60,7 +60,6 @@ class TableFile:
             if not filled.all():
                 filled |= column.is_valid().to_numpy()
         self.rows = cells.rows[filled]
-        self._index = pd.RangeIndex(len(self.rows))
         named = [
             (clean(" ".join(name.split())) or f"(column {j + 1})", j)
             for j, (name, column) in enumerate(zip(cells.header, columns, strict=True))
@@ -169,7 +168,7 @@ class TableFile:
         self.readings[name] = how
         cells = numbers.without_codes(cells.cast(pa.float64(), safe=False), self._missing)
         values = cells.to_numpy()  # may be Arrow's own memory, which is read-only
-        return pd.Series(np.require(values, requirements="W"), self._index, name=name, copy=False)
+        return pd.Series(np.require(values, requirements="W"), name=name, copy=False)
 
     def _marks(self, name: str) -> str:
         """The decimal marks to try on a column: both, unless both would fit and disagree."""
@@ -224,7 +223,7 @@ class TableFile:
 
     def _series(self, name: str, levels: list[Any], codes: np.ndarray) -> pd.Series:
         values = np.array([*levels, pd.NA], dtype=object)[codes]
-        return pd.Series(values, self._index, name=name, dtype=object, copy=False)
+        return pd.Series(values, name=name, dtype=object, copy=False)
 
     def _refuse_totals(self) -> None:
         def is_new(cells: pa.ChunkedArray) -> bool:

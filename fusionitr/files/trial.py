@@ -76,10 +76,11 @@ def read_trial(
     }
     if both := [name for name in select(file, covariates, patterns=False) if name in role_of]:
         raise InputError(f"{both[0]!r} is the {role_of[both[0]]}, so it cannot be a covariate.")
-    if covariates and not select(file, covariates):
+    chosen = select(file, covariates)
+    if covariates and not chosen:
         raise InputError("--covariates names no column. Leave it out to use the other columns.")
     unwanted = {*role_of, *select(file, exclude)}
-    wanted = [name for name in select(file, covariates) or file.names if name not in unwanted]
+    wanted = [name for name in chosen or file.names if name not in unwanted]
     arm = pd.factorize(columns[named["treatment"]])[0]
     X, left_out = _covariates(file, wanted, select(file, categorical), arm, bool(covariates))
 
