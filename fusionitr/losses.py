@@ -7,13 +7,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from fusionitr.arrays import Floats, Ints
 from fusionitr.errors import InputError
+from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.inputs.covariates import as_numbers, listed, refuse_gaps
 from fusionitr.inputs.labels import encode_treatment, rows_by_arm
+from fusionitr.inputs.limits import check_entries
 from fusionitr.inputs.matrix import as_matrix
 from fusionitr.inputs.trial import as_column, as_frequencies, check_indexes
-from fusionitr.limits import check_entries
 from fusionitr.profiling import NEGLIGIBLE, profile, root_diagonal
 from fusionitr.quadratic import evaluate
 

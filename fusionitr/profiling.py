@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fusionitr.arrays import Bools, Floats
+from fusionitr.inputs.arrays import Bools, Floats
 from fusionitr.quadratic import Quadratic
 
 NEGLIGIBLE = 1e-12

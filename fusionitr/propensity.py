@@ -7,13 +7,13 @@ import numpy as np
 from scipy.special import chdtrc
 from sklearn.linear_model import LogisticRegression
 
-from fusionitr.arrays import Floats, Ints
 from fusionitr.errors import InputError
-from fusionitr.features import Features, blocks_of
+from fusionitr.inputs.arrays import Floats, Ints
+from fusionitr.inputs.bases import Features, blocks_of
 from fusionitr.inputs.folds import as_generator, make_folds, shuffled_rows
 from fusionitr.inputs.labels import rows_by_arm
+from fusionitr.inputs.learners import chunks, fit_weighted, seeded
 from fusionitr.inputs.trial import Trial
-from fusionitr.learners import chunks, fit_weighted, seeded
 
 FLOOR = 0.05
 """An estimate is raised to this share of 1/M, or of its arm's own share if that is smaller."""

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fusionitr.arrays import Floats
 from fusionitr.compiling import compiled
+from fusionitr.inputs.arrays import Floats
 
 
 class Quadratic(NamedTuple):

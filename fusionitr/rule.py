@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fusionitr.arrays import Bools, Floats, Ints
 from fusionitr.errors import InputError
+from fusionitr.inputs.arrays import Bools, Floats, Ints
 from fusionitr.inputs.covariates import Encoder, as_table, listed, refuse_gaps
+from fusionitr.inputs.limits import check_entries
 from fusionitr.inputs.trial import arm_table, check_indexes, check_sums
-from fusionitr.limits import check_entries
 
 _CHUNK = 100_000  # rows times arms that are scored at once
 

@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from fusionitr.arrays import Floats
 from fusionitr.datasets import World, scenario
 from fusionitr.evaluation import rule_value
+from fusionitr.inputs.arrays import Floats
 from fusionitr.plots.style import GREY, axes, colour
 from validation.harness import Study, options
 

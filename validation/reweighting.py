@@ -14,8 +14,8 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
 from fusionitr import LeastSquares, solve
-from fusionitr.arrays import Floats
 from fusionitr.datasets import Sample, make_scenario
+from fusionitr.inputs.arrays import Floats
 from fusionitr.penalties import GroupLasso, Log, PairwiseFusion
 from fusionitr.plots.style import axes, colour
 from fusionitr.solvers import lambda_max

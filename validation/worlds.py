@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
-from fusionitr.arrays import Floats, Ints
+from fusionitr.inputs.arrays import Floats, Ints
 
 
 def linear(z: Floats) -> Floats:

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from fusionitr.allocation.limits import check_cells
-from fusionitr.arrays import Floats, Ints
 from fusionitr.errors import InputError
+from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.inputs.covariates import listed
 
 

@@ -23,8 +23,8 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from fusionitr.allocation.cells import positive
-from fusionitr.arrays import Floats
 from fusionitr.errors import InputError
+from fusionitr.inputs.arrays import Floats
 
 CRITERIA = ("variance", "difference", "worst-error", "most-found")
 

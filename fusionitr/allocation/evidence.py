@@ -14,7 +14,7 @@ import pandas as pd
 from scipy.special import ndtr, ndtri, stdtrit
 
 from fusionitr.allocation.cells import Cells
-from fusionitr.arrays import Floats, Ints
+from fusionitr.inputs.arrays import Floats, Ints
 
 NODES = 400
 

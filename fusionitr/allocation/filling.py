@@ -10,7 +10,7 @@ import numpy as np
 
 from fusionitr.allocation.criteria import variance_of_means
 from fusionitr.allocation.problem import Problem, sliver
-from fusionitr.arrays import Floats
+from fusionitr.inputs.arrays import Floats
 
 
 def can_fill(problem: Problem) -> bool:

@@ -1,7 +1,7 @@
 """Size limits of the allocation tools, checked before memory is taken."""
 
 from fusionitr.errors import InputError
-from fusionitr.limits import check_size
+from fusionitr.inputs.limits import check_size
 
 MAX_SUBPOPULATIONS = 1_000
 MAX_CELLS = 10_000

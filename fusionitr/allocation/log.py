@@ -12,11 +12,11 @@ import pandas as pd
 
 from fusionitr.allocation.cells import Cells, positions
 from fusionitr.allocation.state import TrialState
-from fusionitr.arrays import Floats, Ints
 from fusionitr.errors import InputError
+from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.inputs.labels import encode_labels, refuse_lookalikes
+from fusionitr.inputs.limits import check_size
 from fusionitr.inputs.trial import check_indexes
-from fusionitr.limits import check_size
 
 
 @dataclass(frozen=True, eq=False)

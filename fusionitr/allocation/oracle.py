@@ -14,8 +14,8 @@ from fusionitr.allocation.filling import Filling, can_fill
 from fusionitr.allocation.limits import MAX_BUDGET, check_limit
 from fusionitr.allocation.problem import SLACK, Problem
 from fusionitr.allocation.rounding import round_to_target, round_within_budget
-from fusionitr.arrays import Floats
 from fusionitr.errors import ConvergenceWarning, InputError
+from fusionitr.inputs.arrays import Floats
 
 METHODS = ("auto", "closed-form", "program")
 

@@ -11,8 +11,8 @@ from fusionitr.allocation.oracle import Allocation, oracle_allocation, required_
 from fusionitr.allocation.simulated import SimulatedTrials
 from fusionitr.allocation.simulation import simulate_trial
 from fusionitr.allocation.text import group_lines, table_lines
-from fusionitr.arrays import Floats, Ints
 from fusionitr.errors import InputError
+from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.inputs.covariates import refuse_gaps
 
 

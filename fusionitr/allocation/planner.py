@@ -17,8 +17,8 @@ from fusionitr.allocation.log import Log, direction, refuse_slip
 from fusionitr.allocation.policies import as_policy
 from fusionitr.allocation.state import TrialState
 from fusionitr.allocation.text import group_lines, table_lines
-from fusionitr.arrays import Floats
 from fusionitr.errors import InputError
+from fusionitr.inputs.arrays import Floats
 from fusionitr.inputs.covariates import listed
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fusionitr.allocation.criteria import Criterion
-from fusionitr.arrays import Floats
+from fusionitr.inputs.arrays import Floats
 
 SLACK = 1e-13
 """Sums of costs carry rounding: a plan may pass its budget by this share."""

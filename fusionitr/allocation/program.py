@@ -16,8 +16,8 @@ from scipy.special import erfcx, log_ndtr
 
 from fusionitr.allocation.criteria import Criterion, variance_of_means, z_scores
 from fusionitr.allocation.problem import Problem, sliver
-from fusionitr.arrays import Floats
 from fusionitr.errors import SolverError
+from fusionitr.inputs.arrays import Floats
 
 ROUNDS = 12
 

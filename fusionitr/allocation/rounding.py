@@ -10,7 +10,7 @@ from bisect import bisect_left
 import numpy as np
 
 from fusionitr.allocation.problem import SLACK, Problem
-from fusionitr.arrays import Floats, Ints
+from fusionitr.inputs.arrays import Floats, Ints
 
 BOX = 20_000
 """The most splits tried in one subpopulation: 70 each way for two arms, 1 each way for nine."""

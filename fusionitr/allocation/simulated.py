@@ -11,8 +11,8 @@ from fusionitr.allocation.cells import Cells
 from fusionitr.allocation.criteria import variance_of_means
 from fusionitr.allocation.oracle import Allocation, oracle_allocation
 from fusionitr.allocation.state import TrialState
-from fusionitr.arrays import Floats
 from fusionitr.errors import InputError
+from fusionitr.inputs.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)

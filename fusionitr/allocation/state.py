@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fusionitr.arrays import Bools, Floats, Ints
 from fusionitr.compiling import compiled
+from fusionitr.inputs.arrays import Bools, Floats, Ints
 
 
 class TrialState:

@@ -9,9 +9,9 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from fusionitr.arrays import Floats
 from fusionitr.checking.problems import with_random_weights
 from fusionitr.errors import InputError
+from fusionitr.inputs.arrays import Floats
 from fusionitr.penalties import Concave, Penalty
 from fusionitr.solvers.reference import conic_prox
 

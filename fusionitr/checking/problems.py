@@ -7,8 +7,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from fusionitr.arrays import Floats, Ints
 from fusionitr.errors import InputError
+from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.losses import LeastSquares
 from fusionitr.penalties import Concave, Penalty
 

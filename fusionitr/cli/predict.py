@@ -12,8 +12,8 @@ from fusionitr.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from fusionitr.arrays import Bools
     from fusionitr.files import Reading, TableFile
+    from fusionitr.inputs.arrays import Bools
     from fusionitr.rule import Rule
 
 

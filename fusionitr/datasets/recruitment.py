@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fusionitr.arrays import Floats
 from fusionitr.errors import InputError
+from fusionitr.inputs.arrays import Floats
 
 RECRUITMENT_PROBLEMS = ("DS1", "DS2", "DS3", "DS4", "DS-CBASP")
 

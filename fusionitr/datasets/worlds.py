@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fusionitr.arrays import Floats, Ints
 from fusionitr.errors import InputError
+from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.inputs.covariates import Encoder
 from fusionitr.inputs.folds import as_generator
-from fusionitr.limits import check_entries, check_size
+from fusionitr.inputs.limits import check_entries, check_size
 
 
 def uniform_covariates(rng: np.random.Generator, n: int, p: int) -> Floats:

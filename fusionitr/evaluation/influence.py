@@ -13,8 +13,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from fusionitr.arrays import Floats
 from fusionitr.evaluation.results import Estimate
+from fusionitr.inputs.arrays import Floats
 from fusionitr.inputs.trial import Trial
 
 

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from fusionitr.arrays import Floats, Ints
 from fusionitr.errors import InputError
-from fusionitr.features import Features
+from fusionitr.inputs.arrays import Floats, Ints
+from fusionitr.inputs.bases import Features
 from fusionitr.inputs.folds import shuffled_rows
 from fusionitr.inputs.labels import rows_by_arm
+from fusionitr.inputs.learners import chunks, fit_weighted, seeded
+from fusionitr.inputs.limits import check_entries
 from fusionitr.inputs.trial import Trial
-from fusionitr.learners import chunks, fit_weighted, seeded
-from fusionitr.limits import check_entries
 
 OutcomeModel = Callable[[Floats], Floats]
 """From (n, p) encoded covariates to the (n, M) expected outcomes under each arm."""

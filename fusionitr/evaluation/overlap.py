@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
-from fusionitr.arrays import Bools, Floats, Ints
 from fusionitr.evaluation.policies import Policy
+from fusionitr.inputs.arrays import Bools, Floats, Ints
 from fusionitr.inputs.covariates import listed
 from fusionitr.inputs.folds import shuffled_rows
+from fusionitr.inputs.learners import chunks
 from fusionitr.inputs.trial import Trial, propensity_by_arm
-from fusionitr.learners import chunks
 
 NEAR_ZERO = 0.02
 """A propensity is near 0 below this share of its arm's mean, so a rare arm is not a gap."""

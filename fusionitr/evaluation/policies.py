@@ -6,14 +6,14 @@ from typing import Any
 import joblib
 import numpy as np
 
-from fusionitr.arrays import Floats, Ints
 from fusionitr.errors import InputError
+from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.inputs.covariates import as_table, listed
 from fusionitr.inputs.folds import make_folds
 from fusionitr.inputs.labels import encode_labels
+from fusionitr.inputs.learners import seeded
+from fusionitr.inputs.limits import check_entries
 from fusionitr.inputs.trial import Trial, arm_table, as_column, check_indexes, check_sums
-from fusionitr.learners import seeded
-from fusionitr.limits import check_entries
 
 Policy = np.ndarray
 """(n,) arm codes, or (n, M) probabilities. The code -1 is an arm that no row received."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fusionitr.arrays import Ints
+from fusionitr.inputs.arrays import Ints
 from fusionitr.propensity import Propensities
 
 METHODS = {

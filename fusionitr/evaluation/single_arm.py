@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from fusionitr.arrays import Bools, Floats, Ints
+from fusionitr.inputs.arrays import Bools, Floats, Ints
 from fusionitr.inputs.trial import Trial
 
 _FEWEST_ROWS = 5  # for an arm to be chosen

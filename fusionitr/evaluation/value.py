@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fusionitr.arrays import Floats, Ints
 from fusionitr.errors import InputError
 from fusionitr.evaluation.influence import Linearised, effective_size, linearise, summarise
 from fusionitr.evaluation.outcomes import OutcomeModel, cross_fit_outcomes
@@ -22,10 +21,11 @@ from fusionitr.evaluation.policies import (
 )
 from fusionitr.evaluation.results import METHODS, Estimate, Evaluation
 from fusionitr.evaluation.single_arm import choose_single_arms
+from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.inputs.covariates import listed
 from fusionitr.inputs.folds import as_generator, make_folds
+from fusionitr.inputs.learners import chunks
 from fusionitr.inputs.trial import Trial, as_trial
-from fusionitr.learners import chunks
 from fusionitr.propensity import Propensities, fold_propensity
 
 _MOST_KEPT = 5_000_000  # modelled outcomes; more are predicted twice, to save memory

@@ -14,7 +14,7 @@ from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVis
 from fusionitr.errors import InputError
 from fusionitr.files.cells import HEAD_ROWS, Cells, Reading, check_bytes, find_header, header_note
 from fusionitr.files.names import find_name
-from fusionitr.limits import check_size
+from fusionitr.inputs.limits import check_size
 
 MAX_WORKBOOK_BYTES = 1_000_000_000
 MAX_WORKBOOK_CELLS = 30_000_000

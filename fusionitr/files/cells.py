@@ -8,8 +8,8 @@ from statistics import mode
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fusionitr.arrays import Ints
 from fusionitr.errors import InputError
+from fusionitr.inputs.arrays import Ints
 
 MAX_BYTES = 4_000_000_000
 """The largest file, once unpacked."""

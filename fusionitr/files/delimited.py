@@ -17,7 +17,7 @@ from pyarrow import csv as arrow_csv
 from fusionitr.errors import InputError
 from fusionitr.files import cells
 from fusionitr.files.cells import HEAD_ROWS, Cells, Reading, find_header, header_note
-from fusionitr.limits import check_size
+from fusionitr.inputs.limits import check_size
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars"}
 _HEAD_CHARACTERS = 2_000_000

@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fusionitr.arrays import Bools, Ints
 from fusionitr.errors import InputError
 from fusionitr.files.cells import MISSING_NUMBER
 from fusionitr.files.names import matching_names
 from fusionitr.files.table import TableFile
+from fusionitr.inputs.arrays import Bools, Ints
 from fusionitr.inputs.covariates import listed, refuse_gaps
 from fusionitr.inputs.labels import encode_treatment
 

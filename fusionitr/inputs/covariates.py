@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fusionitr.arrays import Floats, Ints
 from fusionitr.errors import InputError
+from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.inputs.labels import encode_labels, refuse_lookalikes
-from fusionitr.limits import check_size
+from fusionitr.inputs.limits import check_size
 
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "boolean", "decimal", "empty"}
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from fusionitr.arrays import Floats, Ints
 from fusionitr.errors import InputError
+from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.inputs.labels import encode_labels
 from fusionitr.inputs.trial import Trial, as_column
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fusionitr.arrays import Ints
 from fusionitr.errors import InputError
-from fusionitr.limits import check_size
+from fusionitr.inputs.arrays import Ints
+from fusionitr.inputs.limits import check_size
 
 
 def encode_labels(values: Any, name: str) -> tuple[list[Any], Ints]:

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from fusionitr.arrays import Floats
 from fusionitr.errors import InputError
+from fusionitr.inputs.arrays import Floats
 from fusionitr.inputs.covariates import as_numbers, as_table
-from fusionitr.limits import check_size
+from fusionitr.inputs.limits import check_size
 
 
 def as_matrix(values: Any, name: str, rows: int | None = None) -> tuple[Floats, list[Any]]:

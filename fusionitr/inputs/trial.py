@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fusionitr.arrays import Floats, Ints
 from fusionitr.errors import InputError
+from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.inputs.covariates import Encoder, as_numbers, as_table, listed, refuse_gaps
 from fusionitr.inputs.labels import encode_labels, encode_treatment
-from fusionitr.limits import check_size
+from fusionitr.inputs.limits import check_size
 
 
 @dataclass(frozen=True, eq=False, repr=False)

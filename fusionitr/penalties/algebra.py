@@ -7,8 +7,8 @@ from typing import Any, Self
 import cvxpy as cp
 import numpy as np
 
-from fusionitr.arrays import Bools, Floats
 from fusionitr.errors import InputError
+from fusionitr.inputs.arrays import Bools, Floats
 from fusionitr.penalties.base import Kernel, Penalty
 from fusionitr.penalties.concave import Concave
 from fusionitr.penalties.fused_group_lasso import fused_group_kernel

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, cast
 import cvxpy as cp
 import numpy as np
 
-from fusionitr.arrays import Bools, Floats
 from fusionitr.errors import InputError
+from fusionitr.inputs.arrays import Bools, Floats
 from fusionitr.quadratic import Quadratic
 
 _SCALES = (1.0, 2.0**16, 2.0**48)

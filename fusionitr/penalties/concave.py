@@ -7,8 +7,8 @@ from typing import Any, Self
 import cvxpy as cp
 import numpy as np
 
-from fusionitr.arrays import Floats
 from fusionitr.errors import InputError
+from fusionitr.inputs.arrays import Floats
 from fusionitr.penalties.base import Penalty
 
 

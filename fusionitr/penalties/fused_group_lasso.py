@@ -11,8 +11,8 @@ or 0 if it is below 1 from the start.
 
 import numpy as np
 
-from fusionitr.arrays import Floats
 from fusionitr.compiling import compiled
+from fusionitr.inputs.arrays import Floats
 from fusionitr.penalties.base import Kernel
 from fusionitr.penalties.fusion import PairwiseFusion
 from fusionitr.penalties.total_variation import total_variation_prox

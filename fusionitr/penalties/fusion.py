@@ -3,8 +3,8 @@
 import cvxpy as cp
 import numpy as np
 
-from fusionitr.arrays import Bools, Floats
 from fusionitr.compiling import compiled
+from fusionitr.inputs.arrays import Bools, Floats
 from fusionitr.penalties.base import Kernel
 from fusionitr.penalties.fusion_newton import fusion_newton
 from fusionitr.penalties.total_variation import total_variation_prox

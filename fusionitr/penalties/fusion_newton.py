@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from fusionitr.arrays import Floats, Ints
 from fusionitr.compiling import compiled
+from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.penalties.total_variation import sort_positions
 from fusionitr.quadratic import Quadratic, evaluate
 from fusionitr.vectors import add_multiple, assign

@@ -11,8 +11,8 @@ import pandas as pd
 from scipy.spatial.distance import cdist
 
 from fusionitr.errors import InputError
+from fusionitr.inputs.limits import check_size
 from fusionitr.inputs.matrix import as_matrix
-from fusionitr.limits import check_size
 from fusionitr.penalties.fusion import PairwiseFusion
 
 

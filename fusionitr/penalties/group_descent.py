@@ -8,8 +8,8 @@ objective. Only FISTA's residual decides convergence.
 
 import numpy as np
 
-from fusionitr.arrays import Floats
 from fusionitr.compiling import compiled
+from fusionitr.inputs.arrays import Floats
 from fusionitr.penalties.group_prox import block_stop, shrink
 from fusionitr.quadratic import Quadratic, evaluate
 from fusionitr.vectors import add_multiple, assign, dot

@@ -5,8 +5,8 @@ from typing import Any, Self
 import cvxpy as cp
 import numpy as np
 
-from fusionitr.arrays import Bools, Floats, Ints
 from fusionitr.errors import InputError
+from fusionitr.inputs.arrays import Bools, Floats, Ints
 from fusionitr.penalties.base import Kernel
 from fusionitr.penalties.group_descent import group_descent
 from fusionitr.penalties.group_prox import l2_group_prox, linf_group_prox

@@ -5,8 +5,8 @@ The kernels' parameters are three rows: the columns sorted by block, their block
 
 import numpy as np
 
-from fusionitr.arrays import Floats
 from fusionitr.compiling import compiled
+from fusionitr.inputs.arrays import Floats
 
 
 @compiled

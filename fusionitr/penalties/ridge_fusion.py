@@ -4,8 +4,8 @@ import cvxpy as cp
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from fusionitr.arrays import Bools, Floats
 from fusionitr.compiling import compiled
+from fusionitr.inputs.arrays import Bools, Floats
 from fusionitr.penalties.base import Kernel
 from fusionitr.penalties.weights import PairWeighted
 

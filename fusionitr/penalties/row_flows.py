@@ -10,8 +10,8 @@ Newton's method takes over (row_newton).
 
 import numpy as np
 
-from fusionitr.arrays import Floats
 from fusionitr.compiling import compiled
+from fusionitr.inputs.arrays import Floats
 from fusionitr.penalties.row_newton import improve_flows, shrink
 from fusionitr.vectors import assign, dot
 

@@ -6,7 +6,7 @@ import cvxpy as cp
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from fusionitr.arrays import Bools, Floats
+from fusionitr.inputs.arrays import Bools, Floats
 from fusionitr.penalties.base import Kernel
 from fusionitr.penalties.row_flows import row_fusion_prox
 from fusionitr.penalties.weights import PairWeighted

@@ -7,8 +7,8 @@ the flows that their differences would drive through stiff springs.
 
 import numpy as np
 
-from fusionitr.arrays import Floats
 from fusionitr.compiling import compiled
+from fusionitr.inputs.arrays import Floats
 from fusionitr.penalties.group_prox import clipping_level, shrunken_norm
 from fusionitr.vectors import add_multiple, assign, dot
 

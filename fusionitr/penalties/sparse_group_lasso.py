@@ -6,9 +6,9 @@ from typing import Any, Self
 import cvxpy as cp
 import numpy as np
 
-from fusionitr.arrays import Floats
 from fusionitr.compiling import compiled
 from fusionitr.errors import InputError
+from fusionitr.inputs.arrays import Floats
 from fusionitr.penalties.base import Kernel
 from fusionitr.penalties.group_lasso import GroupLasso
 from fusionitr.penalties.group_prox import l2_group_prox

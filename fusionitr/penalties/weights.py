@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from fusionitr.arrays import Floats
 from fusionitr.errors import InputError
+from fusionitr.inputs.arrays import Floats
 from fusionitr.penalties.base import Penalty
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fusionitr.arrays import Bools, Floats, Ints
+from fusionitr.inputs.arrays import Bools, Floats, Ints
 from fusionitr.scaf.candidates import Candidate, Kind
 from fusionitr.scaf.design import Rows
 from fusionitr.scaf.holdout import Scores

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fusionitr.arrays import Floats, Ints
+from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.losses import arm_moments
 from fusionitr.scaf.ridge import Moments, Posterior, Prior, posterior
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from fusionitr.arrays import Floats, Ints
+from fusionitr.inputs.arrays import Floats, Ints
+from fusionitr.inputs.learners import chunks
 from fusionitr.inputs.trial import Trial
-from fusionitr.learners import chunks
 from fusionitr.losses import arm_moments
 from fusionitr.scaf.curvature import Term
 from fusionitr.scaf.ridge import Moments

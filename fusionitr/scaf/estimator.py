@@ -7,10 +7,10 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from fusionitr.arrays import Floats
+from fusionitr.inputs.arrays import Floats
 from fusionitr.inputs.folds import as_generator
+from fusionitr.inputs.learners import chunks
 from fusionitr.inputs.trial import Trial, as_trial
-from fusionitr.learners import chunks
 from fusionitr.penalties import Penalty
 from fusionitr.rule import Rule
 from fusionitr.scaf.candidates import Kind

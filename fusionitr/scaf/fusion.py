@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fusionitr.arrays import Floats, Ints
+from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.inputs.trial import Trial
 from fusionitr.penalties import Concave, Log, PairwiseFusion
 from fusionitr.scaf.pilot import Pilot

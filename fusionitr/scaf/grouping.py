@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fusionitr.arrays import Ints
+from fusionitr.inputs.arrays import Ints
 from fusionitr.scaf.pilot import Pilot
 from fusionitr.scaf.ridge import Fit, Prior, in_order, posterior
 from fusionitr.scaf.search import Search, log_prior

@@ -7,7 +7,7 @@ import numpy as np
 from joblib import Parallel, delayed
 from scipy.sparse import csr_array
 
-from fusionitr.arrays import Floats, Ints
+from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.scaf.candidates import propose
 from fusionitr.scaf.design import Design, Rows
 from fusionitr.scaf.fusion import fuse

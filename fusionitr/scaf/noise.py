@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import chdtri
 
-from fusionitr.arrays import Floats
+from fusionitr.inputs.arrays import Floats
 from fusionitr.scaf.design import Design, Rows
 from fusionitr.scaf.ridge import Fit, Moments, Posterior
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fusionitr.arrays import Floats, Ints
+from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.inputs.folds import make_folds
-from fusionitr.learners import fit_weighted, seeded
+from fusionitr.inputs.learners import fit_weighted, seeded
 from fusionitr.scaf.curvature import find_terms, rows_for_curvature
 from fusionitr.scaf.design import Design, Rows
 from fusionitr.scaf.noise import equalised

@@ -6,8 +6,8 @@ from numbers import Integral
 import numpy as np
 import pandas as pd
 
-from fusionitr.arrays import Floats
 from fusionitr.errors import InputError, SolverError
+from fusionitr.inputs.arrays import Floats
 from fusionitr.inputs.folds import make_folds, shuffled_rows
 from fusionitr.inputs.trial import Trial
 from fusionitr.propensity import Propensities, balancing_weights, estimate_propensity

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fusionitr.arrays import Floats, Ints
+from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.penalties import GroupLasso
 from fusionitr.scaf.ridge import LEAST_NOISE, Fit, Moments, least_squares
 from fusionitr.scaf.settings import Settings

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit
 
-from fusionitr.arrays import Bools, Floats, Ints
+from fusionitr.inputs.arrays import Bools, Floats, Ints
 from fusionitr.scaf.ridge import Moments, Posterior, Prior, pool, posterior
 
 _ROUNDS = 25

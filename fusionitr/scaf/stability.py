@@ -9,8 +9,8 @@ import pandas as pd
 from joblib import Parallel, delayed
 from tqdm.auto import tqdm
 
-from fusionitr.arrays import Bools, Ints
 from fusionitr.errors import InputError
+from fusionitr.inputs.arrays import Bools, Ints
 from fusionitr.inputs.folds import as_generator, shuffled_subjects
 from fusionitr.inputs.trial import Trial, as_trial
 from fusionitr.scaf.estimator import SCAF

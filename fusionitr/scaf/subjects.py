@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fusionitr.arrays import Floats, Ints
+from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.inputs.trial import Trial
 from fusionitr.losses import arm_moments
 from fusionitr.scaf.design import Design, Rows

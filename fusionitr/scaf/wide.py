@@ -7,7 +7,7 @@ iterative sure independence screening. Those that the last fit used stay.
 import numpy as np
 from scipy.sparse import csr_array
 
-from fusionitr.arrays import Ints
+from fusionitr.inputs.arrays import Ints
 from fusionitr.scaf.design import Design, Rows
 from fusionitr.scaf.ridge import Fit
 

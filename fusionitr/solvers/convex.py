@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fusionitr.arrays import Floats
 from fusionitr.errors import InputError
+from fusionitr.inputs.arrays import Floats
 from fusionitr.solvers.problem import Problem
 from fusionitr.solvers.proximal import Proximal, Settings, kkt_residual
 from fusionitr.solvers.reference import TOLERANCES, Reference

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from fusionitr.arrays import Floats
 from fusionitr.errors import ConvergenceWarning, InputError
+from fusionitr.inputs.arrays import Floats
 from fusionitr.inputs.covariates import as_numbers
-from fusionitr.limits import check_entries
+from fusionitr.inputs.limits import check_entries
 from fusionitr.losses import LeastSquares
 from fusionitr.penalties import Penalty
 from fusionitr.solvers.solution import Solution

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fusionitr.arrays import Floats, Ints
 from fusionitr.compiling import compiled
+from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.quadratic import Quadratic, evaluate
 from fusionitr.vectors import assign
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fusionitr.arrays import Floats
+from fusionitr.inputs.arrays import Floats
 from fusionitr.solvers.problem import Problem
 from fusionitr.solvers.solution import TIE, Solution
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fusionitr.arrays import Bools, Floats
+from fusionitr.inputs.arrays import Bools, Floats
 from fusionitr.losses import LeastSquares
 from fusionitr.penalties import Penalty
 

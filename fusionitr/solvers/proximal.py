@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fusionitr.arrays import Floats, Ints
 from fusionitr.errors import InputError, SolverError
+from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.penalties.base import Kernel, Penalty
 from fusionitr.quadratic import translated
 from fusionitr.solvers.fista import Steering, fista, no_polish

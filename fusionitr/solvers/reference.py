@@ -11,8 +11,8 @@ import numpy as np
 from scipy.linalg import orth
 from scipy.sparse import coo_array
 
-from fusionitr.arrays import Floats, Ints
 from fusionitr.errors import SolverError
+from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.losses import Rows
 from fusionitr.penalties import Penalty
 from fusionitr.profiling import NEGLIGIBLE

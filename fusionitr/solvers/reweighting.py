@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fusionitr.arrays import Floats
+from fusionitr.inputs.arrays import Floats
 from fusionitr.losses import LeastSquares
 from fusionitr.penalties import Concave
 from fusionitr.solvers.convex import ConvexSolver

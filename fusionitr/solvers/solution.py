@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
-from fusionitr.arrays import Bools, Floats, Ints
+from fusionitr.inputs.arrays import Bools, Floats, Ints
 from fusionitr.losses import LeastSquares
 from fusionitr.penalties import Penalty
 from fusionitr.solvers.problem import Problem

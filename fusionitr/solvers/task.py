@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fusionitr.arrays import Floats
 from fusionitr.errors import InputError
+from fusionitr.inputs.arrays import Floats
 from fusionitr.losses import LeastSquares
 from fusionitr.penalties import Concave, Penalty
 from fusionitr.solvers.convex import ConvexSolver

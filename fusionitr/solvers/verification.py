@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fusionitr.arrays import Floats
 from fusionitr.errors import InputError, SolverError
+from fusionitr.inputs.arrays import Floats
 from fusionitr.losses import LeastSquares
 from fusionitr.penalties import Concave, Penalty
 from fusionitr.solvers.convex import ConvexSolver

@@ -12,8 +12,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 from fusionitr import InputError
 from fusionitr.datasets import World, make_scenario
+from fusionitr.inputs.learners import fit_weighted, seeded
 from fusionitr.inputs.trial import as_trial
-from fusionitr.learners import fit_weighted, seeded
 from fusionitr.propensity import balancing_weights, estimate_propensity
 
 

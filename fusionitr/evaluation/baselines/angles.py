@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fusionitr.arrays import Floats, Ints
 from fusionitr.errors import ConvergenceWarning
 from fusionitr.evaluation.baselines.linear import GRID, LinearBaseline, lowest, tuned_lasso
-from fusionitr.features import Features
+from fusionitr.inputs.arrays import Floats, Ints
+from fusionitr.inputs.bases import Features
+from fusionitr.inputs.limits import check_entries
 from fusionitr.inputs.trial import Trial
-from fusionitr.limits import check_entries
 from fusionitr.propensity import fold_propensity
 
 _TOLERANCE, _MOST_STEPS = 1e-5, 10_000

@@ -7,11 +7,11 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from fusionitr.arrays import Floats, Ints
+from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.inputs.covariates import Encoder, as_table
 from fusionitr.inputs.folds import as_generator, make_folds, shuffled_rows
+from fusionitr.inputs.limits import check_entries
 from fusionitr.inputs.trial import Trial, as_trial
-from fusionitr.limits import check_entries
 from fusionitr.rule import Rule
 
 

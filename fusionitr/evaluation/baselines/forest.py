@@ -4,11 +4,11 @@ import numpy as np
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
-from fusionitr.arrays import Floats, Ints
 from fusionitr.evaluation.baselines.base import Baseline
+from fusionitr.inputs.arrays import Floats, Ints
+from fusionitr.inputs.learners import seeded
+from fusionitr.inputs.limits import check_entries
 from fusionitr.inputs.trial import Trial
-from fusionitr.learners import seeded
-from fusionitr.limits import check_entries
 
 # (max_features, min_samples_leaf): scikit-learn's defaults, and two smoother forests.
 _SETTINGS = ((1.0, 1), (1 / 3, 1), (1 / 3, 5))

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy import sparse
 
-from fusionitr.arrays import Ints
 from fusionitr.evaluation.baselines.linear import LinearBaseline, tuned_lasso
-from fusionitr.features import Features
+from fusionitr.inputs.arrays import Ints
+from fusionitr.inputs.bases import Features
+from fusionitr.inputs.limits import check_entries
 from fusionitr.inputs.trial import Trial
-from fusionitr.limits import check_entries
 
 
 class LassoRule(LinearBaseline):

@@ -8,9 +8,9 @@ from scipy import sparse
 from sklearn import config_context
 from sklearn.linear_model import lasso_path
 
-from fusionitr.arrays import Floats, Ints
 from fusionitr.evaluation.baselines.base import Baseline
-from fusionitr.features import Features
+from fusionitr.inputs.arrays import Floats, Ints
+from fusionitr.inputs.bases import Features
 
 GRID = np.geomspace(1, 1e-4, 41)
 """The penalties tried, as shares of the smallest that leaves nothing."""

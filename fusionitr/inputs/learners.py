@@ -8,8 +8,8 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-from fusionitr.arrays import Floats
 from fusionitr.errors import InputError
+from fusionitr.inputs.arrays import Floats
 
 
 def seeded(learner: Any, rng: np.random.Generator) -> Any:

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import chdtri
 
-from fusionitr.arrays import Floats, Ints
+from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.inputs.labels import rows_by_arm
+from fusionitr.inputs.learners import chunks
 from fusionitr.inputs.trial import Trial
-from fusionitr.learners import chunks
 
 _MOST_SQUARED = 200  # with more columns than this, their squares and products are left out
 _MOST_PRODUCTS = 20
