@@ -14,8 +14,8 @@ from fusionitr.inputs.labels import encode_treatment, rows_by_arm
 from fusionitr.inputs.limits import check_entries
 from fusionitr.inputs.matrix import as_matrix
 from fusionitr.inputs.trial import as_column, as_frequencies, check_indexes
+from fusionitr.kernels.quadratic import evaluate
 from fusionitr.profiling import NEGLIGIBLE, profile, root_diagonal
-from fusionitr.quadratic import evaluate
 
 LARGEST = 1e100
 

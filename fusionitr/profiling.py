@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fusionitr.inputs.arrays import Bools, Floats
-from fusionitr.quadratic import Quadratic
+from fusionitr.kernels.quadratic import Quadratic
 
 NEGLIGIBLE = 1e-12
 """A sum of squares below this share of its peers is rounding error."""

@@ -6,9 +6,9 @@ from typing import TypeAlias
 import numpy as np
 
 from fusionitr.allocation.state import TrialState
-from fusionitr.compiling import compiled
 from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Bools, Floats, Ints
+from fusionitr.kernels.compiling import compiled
 
 Policy: TypeAlias = Callable[[TrialState], Floats]
 """Gives each cell a weight, as an array that broadcasts to (runs, subpopulations, arms)."""

@@ -14,9 +14,9 @@ from fusionitr.allocation.assignment import Policy, favour_neediest
 from fusionitr.allocation.cells import positive
 from fusionitr.allocation.criteria import gaps_to_best
 from fusionitr.allocation.state import TrialState
-from fusionitr.compiling import compiled
 from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Floats
+from fusionitr.kernels.compiling import compiled
 
 POLICIES = ("optimistic", "areoa", "random", "gafs-max", "worst-error", "most-found")
 

@@ -17,10 +17,10 @@ from fusionitr.allocation.limits import (
 from fusionitr.allocation.policies import as_policy
 from fusionitr.allocation.simulated import SimulatedTrials, Truth
 from fusionitr.allocation.state import TrialState
-from fusionitr.compiling import compiled
 from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.inputs.limits import check_entries
+from fusionitr.kernels.compiling import compiled
 
 Outcomes: TypeAlias = Callable[[np.random.Generator, Ints, Ints], Floats]
 """Draws one outcome for each of the given subpopulations and arms."""

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fusionitr.compiling import compiled
 from fusionitr.inputs.arrays import Bools, Floats, Ints
+from fusionitr.kernels.compiling import compiled
 
 
 class TrialState:

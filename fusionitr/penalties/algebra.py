@@ -9,9 +9,9 @@ import numpy as np
 
 from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Bools, Floats
+from fusionitr.kernels.fused_group_prox import fused_group_prox
 from fusionitr.penalties.base import Kernel, Penalty
 from fusionitr.penalties.concave import Concave
-from fusionitr.penalties.fused_group_lasso import fused_group_kernel
 from fusionitr.penalties.fusion import PairwiseFusion
 from fusionitr.penalties.graphs import GraphFusion
 from fusionitr.penalties.group_lasso import GroupLasso
@@ -189,3 +189,9 @@ class Sum(Penalty):
 
 def _factor_and_base(penalty: Penalty) -> tuple[float, Any]:
     return (penalty.factor, penalty.base) if isinstance(penalty, Scaled) else (1.0, penalty)
+
+
+def fused_group_kernel(pair_weights: Floats, column_weights: Floats) -> Kernel:
+    """The kernel of ``PairwiseFusion(pair_weights) + GroupLasso(2, column_weights)``."""
+    flows = PairwiseFusion(pair_weights).kernel((len(pair_weights), len(column_weights))).memory
+    return Kernel(fused_group_prox, np.append(column_weights, pair_weights)[None], flows)

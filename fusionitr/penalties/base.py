@@ -12,7 +12,7 @@ import numpy as np
 
 from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Bools, Floats
-from fusionitr.quadratic import Quadratic
+from fusionitr.kernels.quadratic import Quadratic
 
 _SCALES = (1.0, 2.0**16, 2.0**48)
 

@@ -3,11 +3,11 @@
 import cvxpy as cp
 import numpy as np
 
-from fusionitr.compiling import compiled
 from fusionitr.inputs.arrays import Bools, Floats
+from fusionitr.kernels.distances import l1_distances
+from fusionitr.kernels.fusion_newton import fusion_newton
+from fusionitr.kernels.total_variation import total_variation_prox
 from fusionitr.penalties.base import Kernel
-from fusionitr.penalties.fusion_newton import fusion_newton
-from fusionitr.penalties.total_variation import total_variation_prox
 from fusionitr.penalties.weights import PairWeighted
 
 
@@ -35,7 +35,7 @@ class PairwiseFusion(PairWeighted):
         return weights @ cp.sum(cp.abs(coef[first] - coef[second]), axis=1)
 
     def sizes(self, coef: Floats) -> Floats:
-        return _distances(np.ascontiguousarray(coef, dtype=float))
+        return l1_distances(np.ascontiguousarray(coef, dtype=float))
 
     def value(self, coef: Floats) -> float:
         return float(np.vdot(self.pair_weights(len(coef)), self.sizes(coef))) / 2
@@ -47,17 +47,3 @@ class PairwiseFusion(PairWeighted):
         arms, columns = shape
         flows = np.zeros((columns, arms, arms))
         return Kernel(total_variation_prox, self.pair_weights(arms), flows, polish=fusion_newton)
-
-
-@compiled
-def _distances(coef: Floats) -> Floats:
-    """The l1 distance between each pair of rows."""
-    arms, columns = coef.shape
-    distances = np.zeros((arms, arms))
-    for a in range(arms):
-        for b in range(a):
-            total = 0.0
-            for k in range(columns):
-                total += abs(coef[a, k] - coef[b, k])
-            distances[a, b] = distances[b, a] = total
-    return distances

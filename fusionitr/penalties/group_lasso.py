@@ -7,9 +7,9 @@ import numpy as np
 
 from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Bools, Floats, Ints
+from fusionitr.kernels.group_descent import group_descent
+from fusionitr.kernels.group_prox import l2_group_prox, linf_group_prox
 from fusionitr.penalties.base import Kernel
-from fusionitr.penalties.group_descent import group_descent
-from fusionitr.penalties.group_prox import l2_group_prox, linf_group_prox
 from fusionitr.penalties.weights import ColumnWeighted
 
 

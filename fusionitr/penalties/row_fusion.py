@@ -7,8 +7,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from fusionitr.inputs.arrays import Bools, Floats
+from fusionitr.kernels.row_flows import row_fusion_prox
 from fusionitr.penalties.base import Kernel
-from fusionitr.penalties.row_flows import row_fusion_prox
 from fusionitr.penalties.weights import PairWeighted
 
 

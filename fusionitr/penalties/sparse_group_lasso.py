@@ -6,12 +6,11 @@ from typing import Any, Self
 import cvxpy as cp
 import numpy as np
 
-from fusionitr.compiling import compiled
 from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Floats
+from fusionitr.kernels.group_prox import sparse_group_prox
 from fusionitr.penalties.base import Kernel
 from fusionitr.penalties.group_lasso import GroupLasso
-from fusionitr.penalties.group_prox import l2_group_prox
 from fusionitr.penalties.weights import ColumnWeighted
 
 
@@ -70,15 +69,3 @@ class SparseGroupLasso(ColumnWeighted):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(l1_ratio={self.l1_ratio:g})"
-
-
-@compiled
-def sparse_group_prox(
-    point: Floats, metric: Floats, lam: float, parameters: Floats, memory: Floats, out: Floats
-) -> None:
-    """Soft-threshold the entries, then shrink the columns; this is exact in any diagonal metric."""
-    soft = np.empty(point.shape)
-    for i in range(point.size):
-        threshold = lam * parameters.flat[i] / metric.flat[i]
-        soft.flat[i] = point.flat[i] - min(max(point.flat[i], -threshold), threshold)
-    l2_group_prox(soft, metric, lam, parameters[len(point) :], memory, out)

@@ -10,8 +10,8 @@ from math import lgamma
 import numpy as np
 from scipy.special import gammaln
 
-from fusionitr.compiling import compiled
 from fusionitr.inputs.arrays import Floats, Ints
+from fusionitr.kernels.compiling import compiled
 from fusionitr.scaf.ridge import Moments, Posterior, in_order, pool
 
 _RATE = 0.1  # the odds at which an arm opens a group of its own

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fusionitr.compiling import compiled
 from fusionitr.inputs.arrays import Floats, Ints
-from fusionitr.quadratic import Quadratic, evaluate
-from fusionitr.vectors import assign
+from fusionitr.kernels.compiling import compiled
+from fusionitr.kernels.quadratic import Quadratic, evaluate
+from fusionitr.kernels.vectors import assign
 
 
 class Steering(NamedTuple):

@@ -6,8 +6,8 @@ from typing import Any
 
 from numba import types
 
-from fusionitr.compiling import compiled
-from fusionitr.quadratic import Quadratic
+from fusionitr.kernels.compiling import compiled
+from fusionitr.kernels.quadratic import Quadratic
 from fusionitr.solvers.fista import Steering, fista
 
 NUMBER, COUNT, FLAG = types.float64, types.intp, types.boolean

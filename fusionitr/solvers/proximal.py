@@ -9,8 +9,8 @@ import numpy as np
 
 from fusionitr.errors import InputError, SolverError
 from fusionitr.inputs.arrays import Floats, Ints
+from fusionitr.kernels.quadratic import translated
 from fusionitr.penalties.base import Kernel, Penalty
-from fusionitr.quadratic import translated
 from fusionitr.solvers.fista import Steering, fista, no_polish
 from fusionitr.solvers.linking import linked
 from fusionitr.solvers.problem import Problem

@@ -5,8 +5,8 @@ The kernels' parameters are three rows: the columns sorted by block, their block
 
 import numpy as np
 
-from fusionitr.compiling import compiled
 from fusionitr.inputs.arrays import Floats
+from fusionitr.kernels.compiling import compiled
 
 
 @compiled
@@ -36,6 +36,18 @@ def linf_group_prox(
             block[i] = min(max(block[i], -level), level)
         first = stop
     _by_arm(values, parameters, out)
+
+
+@compiled
+def sparse_group_prox(
+    point: Floats, metric: Floats, lam: float, parameters: Floats, memory: Floats, out: Floats
+) -> None:
+    """Soft-threshold the entries, then shrink the columns; this is exact in any diagonal metric."""
+    soft = np.empty(point.shape)
+    for i in range(point.size):
+        threshold = lam * parameters.flat[i] / metric.flat[i]
+        soft.flat[i] = point.flat[i] - min(max(point.flat[i], -threshold), threshold)
+    l2_group_prox(soft, metric, lam, parameters[len(point) :], memory, out)
 
 
 @compiled

@@ -8,11 +8,11 @@ objective. Only FISTA's residual decides convergence.
 
 import numpy as np
 
-from fusionitr.compiling import compiled
 from fusionitr.inputs.arrays import Floats
-from fusionitr.penalties.group_prox import block_stop, shrink
-from fusionitr.quadratic import Quadratic, evaluate
-from fusionitr.vectors import add_multiple, assign, dot
+from fusionitr.kernels.compiling import compiled
+from fusionitr.kernels.group_prox import block_stop, shrink
+from fusionitr.kernels.quadratic import Quadratic, evaluate
+from fusionitr.kernels.vectors import add_multiple, assign, dot
 
 MEMORY = 5
 """Sweeps between extrapolations."""

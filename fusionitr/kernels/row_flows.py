@@ -10,10 +10,10 @@ Newton's method takes over (row_newton).
 
 import numpy as np
 
-from fusionitr.compiling import compiled
 from fusionitr.inputs.arrays import Floats
-from fusionitr.penalties.row_newton import improve_flows, shrink
-from fusionitr.vectors import assign, dot
+from fusionitr.kernels.compiling import compiled
+from fusionitr.kernels.row_newton import improve_flows, shrink
+from fusionitr.kernels.vectors import assign, dot
 
 MAX_SWEEPS = 5_000
 ROUNDING = 1e-15

@@ -4,8 +4,8 @@ They take contiguous arrays of any shape. A call on a slice costs about 25 ns, s
 loops over short rows are written out where they occur.
 """
 
-from fusionitr.compiling import compiled
 from fusionitr.inputs.arrays import Floats
+from fusionitr.kernels.compiling import compiled
 
 
 @compiled

@@ -7,10 +7,10 @@ the flows that their differences would drive through stiff springs.
 
 import numpy as np
 
-from fusionitr.compiling import compiled
 from fusionitr.inputs.arrays import Floats
-from fusionitr.penalties.group_prox import clipping_level, shrunken_norm
-from fusionitr.vectors import add_multiple, assign, dot
+from fusionitr.kernels.compiling import compiled
+from fusionitr.kernels.group_prox import clipping_level, shrunken_norm
+from fusionitr.kernels.vectors import add_multiple, assign, dot
 
 MAX_STEPS = 40
 

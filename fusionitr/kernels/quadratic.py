@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fusionitr.compiling import compiled
 from fusionitr.inputs.arrays import Floats
+from fusionitr.kernels.compiling import compiled
 
 
 class Quadratic(NamedTuple):

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from fusionitr.compiling import compiled
 from fusionitr.inputs.arrays import Floats, Ints
-from fusionitr.penalties.total_variation import sort_positions
-from fusionitr.quadratic import Quadratic, evaluate
-from fusionitr.vectors import add_multiple, assign
+from fusionitr.kernels.compiling import compiled
+from fusionitr.kernels.quadratic import Quadratic, evaluate
+from fusionitr.kernels.total_variation import sort_positions
+from fusionitr.kernels.vectors import add_multiple, assign
 
 RIDGE = 1e-10
 """Added to a singular Hessian, as a share of its diagonal: flat directions then run to a kink."""

@@ -11,17 +11,9 @@ or 0 if it is below 1 from the start.
 
 import numpy as np
 
-from fusionitr.compiling import compiled
 from fusionitr.inputs.arrays import Floats
-from fusionitr.penalties.base import Kernel
-from fusionitr.penalties.fusion import PairwiseFusion
-from fusionitr.penalties.total_variation import total_variation_prox
-
-
-def fused_group_kernel(pair_weights: Floats, column_weights: Floats) -> Kernel:
-    """The kernel of ``PairwiseFusion(pair_weights) + GroupLasso(2, column_weights)``."""
-    flows = PairwiseFusion(pair_weights).kernel((len(pair_weights), len(column_weights))).memory
-    return Kernel(fused_group_prox, np.append(column_weights, pair_weights)[None], flows)
+from fusionitr.kernels.compiling import compiled
+from fusionitr.kernels.total_variation import total_variation_prox
 
 
 @compiled

@@ -18,8 +18,8 @@ over the edges. A wrong guess shows as sets that settle out of order; they are p
 
 import numpy as np
 
-from fusionitr.compiling import compiled
 from fusionitr.inputs.arrays import Floats, Ints
+from fusionitr.kernels.compiling import compiled
 
 ROUNDING = 2e-14
 """Water below this share of a column's total is rounding error and is not routed."""

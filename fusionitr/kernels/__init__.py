@@ -1,0 +1,1 @@
+"""Compiled numerics and nothing else: quadratics, proxes, cuts and polishers."""
