@@ -13,9 +13,9 @@ from scipy.sparse import coo_array
 
 from fusionitr.errors import SolverError
 from fusionitr.inputs.arrays import Floats, Ints
-from fusionitr.losses import Rows
+from fusionitr.losses.least_squares import Rows
+from fusionitr.losses.schur import NEGLIGIBLE
 from fusionitr.penalties import Penalty
-from fusionitr.profiling import NEGLIGIBLE
 from fusionitr.solvers.problem import Problem
 
 TOLERANCES = {"clarabel": (1e-12, 1e-10, 1e-9), "scs": (1e-10,)}

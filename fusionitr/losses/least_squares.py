@@ -10,30 +10,14 @@ import pandas as pd
 from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.inputs.covariates import as_numbers, listed, refuse_gaps
-from fusionitr.inputs.labels import encode_treatment, rows_by_arm
-from fusionitr.inputs.limits import check_entries
+from fusionitr.inputs.labels import encode_treatment
 from fusionitr.inputs.matrix import as_matrix
 from fusionitr.inputs.trial import as_column, as_frequencies, check_indexes
 from fusionitr.kernels.quadratic import evaluate
-from fusionitr.profiling import NEGLIGIBLE, profile, root_diagonal
+from fusionitr.losses.moments import arm_moments
+from fusionitr.losses.schur import NEGLIGIBLE, profile, root_diagonal
 
 LARGEST = 1e100
-
-
-def arm_moments(table: Floats, arm: Ints, n_arms: int, weight: Floats | None = None) -> Floats:
-    """Each arm's sum of ``weight[i] * outer(table[i], table[i])``, as an (M, q, q) array.
-
-    Moments add over rows, so a training fold's are the total less the held-out fold's.
-    """
-    width = table.shape[1]
-    check_entries(n_arms * width**2, f"The Gram matrices of {n_arms} arms and {width} columns")
-    moments = np.empty((n_arms, width, width))
-    for a, own in enumerate(rows_by_arm(arm, n_arms)):
-        rows = table.take(own, axis=0)
-        if weight is not None:
-            rows *= np.sqrt(weight[own, None])
-        np.dot(rows.T, rows, out=moments[a])
-    return moments
 
 
 class Rows(NamedTuple):
