@@ -11,7 +11,6 @@ import pandas as pd
 from fusionitr.errors import InputError
 from fusionitr.evaluation.influence import Linearised, effective_size, linearise, summarise
 from fusionitr.evaluation.outcomes import OutcomeModel, cross_fit_outcomes
-from fusionitr.evaluation.overlap import MATERIAL, Overlap
 from fusionitr.evaluation.policies import (
     Policy,
     chance_of,
@@ -27,6 +26,7 @@ from fusionitr.inputs.folds import as_generator, make_folds
 from fusionitr.inputs.learners import chunks
 from fusionitr.inputs.trial import Trial, as_trial
 from fusionitr.propensity import Propensities, fold_propensity
+from fusionitr.propensity.overlap import MATERIAL, Overlap
 
 _MOST_KEPT = 5_000_000  # modelled outcomes; more are predicted twice, to save memory
 

@@ -14,11 +14,11 @@ from tqdm.auto import tqdm
 
 from fusionitr.errors import InputError
 from fusionitr.evaluation import Evaluation, cross_fitted_value
-from fusionitr.evaluation.overlap import Overlap
 from fusionitr.files import table_bytes, write_folder
 from fusionitr.files.rules import rule_bytes
 from fusionitr.files.trial import TrialFile
 from fusionitr.inputs.trial import as_trial
+from fusionitr.propensity.overlap import Overlap
 from fusionitr.report import tables, text
 from fusionitr.scaf import SCAF, group_stability
 from fusionitr.solvers import Solution, Verification

@@ -8,8 +8,8 @@ import pytest
 
 from fusionitr import SCAF, InputError, make_report
 from fusionitr.evaluation import LassoRule, cross_fitted_value, rule_value
-from fusionitr.evaluation.overlap import Overlap
 from fusionitr.inputs.trial import as_trial
+from fusionitr.propensity.overlap import Overlap
 
 
 def contraindicated(n=900):

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
-from fusionitr.evaluation.policies import Policy
 from fusionitr.inputs.arrays import Bools, Floats, Ints
 from fusionitr.inputs.covariates import listed
 from fusionitr.inputs.folds import shuffled_rows
@@ -68,7 +67,7 @@ class Overlap:
             shares[arm] = np.average(gap, weights=self.trial.weight)
         return shares
 
-    def objection(self, policy: Policy) -> str | None:
+    def objection(self, policy: np.ndarray) -> str | None:
         """Why the policy's value is not identified, if it is not."""
         sent = {}
         for arm, gap in self.gaps.items():

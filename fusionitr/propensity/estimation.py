@@ -1,4 +1,4 @@
-"""Propensities, known or estimated, and the row weights that balance covariates across arms."""
+"""Propensities, known or estimated."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,6 +14,7 @@ from fusionitr.inputs.folds import as_generator, make_folds, shuffled_rows
 from fusionitr.inputs.labels import rows_by_arm
 from fusionitr.inputs.learners import chunks, fit_weighted, seeded
 from fusionitr.inputs.trial import Trial
+from fusionitr.propensity.balancing import balancing_weights
 
 FLOOR = 0.05
 """An estimate is raised to this share of 1/M, or of its arm's own share if that is smaller."""
@@ -99,19 +100,6 @@ def fold_propensity(
     as_given = np.zeros(trial.n_given, dtype=np.intp)
     as_given[trial.rows] = folds
     return estimate_propensity(trial, classifier, as_given, rng)
-
-
-def balancing_weights(trial: Trial, propensity: Floats) -> Floats:
-    """Row weights under which every arm has the covariates of the whole population.
-
-    They are ``c[a] * w / p``, with ``c[a] = sum(w / p) / sum(w / p^2)`` over the rows of arm a.
-    Each arm's weights then sum to its effective sample size (Kish), which is at most its size,
-    and they equal the frequencies ``w`` where ``p`` is constant within the arm.
-    """
-    inverse = trial.weight / propensity
-    first = np.bincount(trial.arm, inverse)[trial.arm]
-    second = np.bincount(trial.arm, inverse / propensity)[trial.arm]
-    return np.asarray(inverse * (first / second))
 
 
 def _described(
