@@ -71,7 +71,7 @@ PENALTIES: dict[str, Any] = {
         for form in (Log, SCAD, MCP)
     },
 }
-SOURCES = [f"fusionitr/{part}" for part in ("losses.py", "quadratic.py", "penalties", "solvers")]
+SOURCES = [f"fusionitr/{part}" for part in ("kernels", "losses", "penalties", "solvers")]
 
 
 def default_solver(problem: StandardProblem) -> Any:

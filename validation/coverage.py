@@ -20,7 +20,7 @@ from fusionitr.plots.style import GREY, axes, colour
 from validation.harness import Study, options
 
 METHODS = ("dr", "normalised", "ipw")
-SOURCES = ["fusionitr/evaluation", "fusionitr/inputs", "fusionitr/propensity.py"]
+SOURCES = ["fusionitr/evaluation", "fusionitr/inputs", "fusionitr/propensity"]
 
 
 def rule(X: pd.DataFrame) -> np.ndarray:

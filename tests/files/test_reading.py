@@ -8,8 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fusionitr import InputError, limits
+from fusionitr import InputError
 from fusionitr.files import Reading, cells, open_table, read_table
+from fusionitr.inputs import limits
 
 CLEAN = "arm,y,âge,site\nZDV é,1.5,40,NA\nddI,-0.25,51,None\nZDV é,1234.5,33,=1+1\n"
 EXPECTED = {
