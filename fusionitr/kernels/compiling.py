@@ -1,21 +1,48 @@
 """The one way that kernels are compiled."""
 
+import hashlib
+import inspect
+import re
 from collections.abc import Callable
-from functools import partial
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_KERNEL_IMPORT = re.compile(rb"^from fusionitr\.(kernels\.\w+) import", re.MULTILINE)
 
-def compiled(function: Function, signature: Any = None) -> Function:
-    """Compile with numba on first use, or now for a given signature, and cache between runs.
 
-    Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
+def compiled(function: Function) -> Function:
+    """Compile with numba on first use, and cache between runs.
+
+    Sums may be reordered so that they vectorise; NaN and infinity keep their meaning. What a kernel
+    calls or reads must be in its own file, or imported by name from a module of ``kernels``.
     """
-    jit = partial(numba.njit, signature, fastmath={"reassoc", "contract"}, error_model="numpy")
-    try:
-        return cast(Function, jit(cache=True)(function))
-    except RuntimeError:  # numba found no writable folder, neither the package's nor the user's
-        return cast(Function, jit(cache=False)(function))
+    if numba.config.DISABLE_JIT:
+        return function
+    kernel = numba.njit(fastmath={"reassoc", "contract"}, error_model="numpy")(function)
+    with suppress(RuntimeError):  # no writable folder, neither the package's nor the user's
+        kernel._cache = _Cache(function)
+    return cast(Function, kernel)
+
+
+class _Cache(FunctionCache):
+    """numba watches a kernel's own file, but its machine code holds all that the kernel calls."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file._source_stamp = _fingerprint(Path(inspect.getfile(function)))
+
+
+@cache
+def _fingerprint(file: Path) -> bytes:
+    """A hash of a source file and, in turn, of the kernel modules that it imports."""
+    source, package = file.read_bytes(), Path(__file__).parents[1]
+    names = [name.decode().replace(".", "/") for name in _KERNEL_IMPORT.findall(source)]
+    imported = [_fingerprint(package / f"{name}.py") for name in names]
+    return hashlib.sha256(b"".join([source, *imported])).digest()

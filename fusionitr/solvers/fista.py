@@ -11,6 +11,7 @@ import numpy as np
 
 from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.kernels.compiling import compiled
+from fusionitr.kernels.interrupts import allow_interrupt
 from fusionitr.kernels.quadratic import Quadratic, evaluate
 from fusionitr.kernels.vectors import assign
 
@@ -52,6 +53,7 @@ def fista(
             assign(previous, coef)
             prox(point, steering.metric, lam, parameters, memory, coef)
 
+            allow_interrupt()
             n_iter[i] += 1
             residuals[i] = _residual(ahead, coef, loss, steering)
             if not residuals[i] > steering.tol or n_iter[i] >= steering.max_iter:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from numba import types
+from numba import config, types
 
 from fusionitr.kernels.compiling import compiled
 from fusionitr.kernels.quadratic import Quadratic
@@ -21,13 +21,18 @@ POLISH = COUNT(QUADRATIC, MATRIX, NUMBER, MATRIX, MATRIX, COUNT, NUMBER)
 @cache
 def linked(prox: Any, polish: Any) -> tuple[Callable[..., Any], Any, Any]:
     """The compiled loop, and the two kernels in the form that it takes them."""
+    if config.DISABLE_JIT:
+        return fista, prox, polish
     return _loop(), _address(prox, PROX), _address(polish, POLISH)
 
 
 @cache
 def _loop() -> Callable[..., Any]:
     kernels = (PROX.as_type(), POLISH.as_type())
-    return compiled(fista, (QUADRATIC, *kernels, MATRIX, STACK, STEERING, VECTOR, MATRIX))
+    loop: Any = compiled(fista)
+    loop.compile((QUADRATIC, *kernels, MATRIX, STACK, STEERING, VECTOR, MATRIX))
+    loop.disable_compile()
+    return loop
 
 
 def _address(kernel: Any, signature: Any) -> Any:
