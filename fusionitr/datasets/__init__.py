@@ -1,7 +1,20 @@
 """Simulated data whose truth is known."""
 
+from fusionitr.datasets.outcomes import Binary, Counts, Survival
 from fusionitr.datasets.recruitment import make_recruitment_problem
 from fusionitr.datasets.scenarios import make_scenario, scenario
-from fusionitr.datasets.worlds import Sample, Score, World
+from fusionitr.datasets.worlds import Sample, Score, Subjects, Term, World
 
-__all__ = ["Sample", "Score", "World", "make_recruitment_problem", "make_scenario", "scenario"]
+__all__ = [
+    "Binary",
+    "Counts",
+    "Sample",
+    "Score",
+    "Subjects",
+    "Survival",
+    "Term",
+    "World",
+    "make_recruitment_problem",
+    "make_scenario",
+    "scenario",
+]

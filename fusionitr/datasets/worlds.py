@@ -1,14 +1,15 @@
 """Simulated populations, in which the true value of every rule is known."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fusionitr.datasets.outcomes import Outcome
 from fusionitr.errors import InputError
-from fusionitr.inputs.arrays import Floats, Ints
+from fusionitr.inputs.arrays import Bools, Floats, Ints
 from fusionitr.inputs.covariates import Encoder
 from fusionitr.inputs.folds import as_generator
 from fusionitr.inputs.limits import check_entries, check_size
@@ -29,6 +30,39 @@ def normal_noise(rng: np.random.Generator, Z: Floats, arm: Ints) -> Floats:
     return rng.standard_normal(len(Z))
 
 
+@dataclass(frozen=True, eq=False)
+class Term:
+    """An effect that is not linear: ``coef[arm] * function(*covariates)``.
+
+    ``Term(np.square, ["Z1"], coef)`` is U-shaped, and ``Term(np.multiply, ["Z1", "Z2"], coef)``
+    is a product.
+    """
+
+    function: Callable[..., Floats]
+    covariates: Sequence[str]
+    coef: Floats
+
+
+@dataclass(frozen=True)
+class Subjects:
+    """Rows that belong together, such as a patient's visits or a centre's patients.
+
+    Attributes
+    ----------
+    rows : int
+        How many rows each subject has.
+    sd : float
+        Of a normal effect that a subject's rows share. It is added to the linear predictor.
+    same_covariates, same_arm : bool
+        Whether those rows also share their covariates, and their arm.
+    """
+
+    rows: int
+    sd: float = 1.0
+    same_covariates: bool = False
+    same_arm: bool = False
+
+
 @dataclass(frozen=True)
 class Score:
     """How a rule does on new patients, computed from their true means.
@@ -46,17 +80,27 @@ class Score:
 class World:
     """A population with ``y = main_effect(Z) + (1, Z) @ coef[arm] + noise``.
 
-    The arms are labelled 1 to M and the covariates ``Z1`` to ``Zp``.
+    The arms are labelled 1 to M and the covariates ``Z1`` to ``Zp``. All but the noise is the
+    linear predictor, to which ``terms`` and ``subjects`` add.
 
     Attributes
     ----------
     coef : (M, 1 + p) array
-        Each arm's intercept and slopes. Arms with equal rows form a group.
+        Each arm's intercept and slopes.
     odds : (M,) array or function, optional
         Relative chances of the arms, or a function from the (n, p) covariates to an (n, M) table
         of them, which confounds the assignment. Equal by default.
     main_effect, covariates, noise : functions
-        With the signatures of their defaults.
+        With the signatures of their defaults. The noise must have mean 0.
+    terms : sequence of Term
+        Curved effects and products.
+    outcome : Binary, Counts or Survival, optional
+        Draws the outcome from the linear predictor, in place of ``noise``. Means, values and
+        regrets are then a probability, a rate or a mean survival.
+    subjects : Subjects, optional
+    missing : float
+        The chance that each covariate of a sampled row is not recorded. Rules are scored on
+        complete rows.
 
     Examples
     --------
@@ -72,6 +116,25 @@ class World:
     main_effect: Callable[[Floats], Floats] = linear_main_effect
     covariates: Callable[[np.random.Generator, int, int], Floats] = uniform_covariates
     noise: Callable[[np.random.Generator, Floats, Ints], Floats] = normal_noise
+    terms: Sequence[Term] = ()
+    outcome: Outcome | None = None
+    subjects: Subjects | None = None
+    missing: float = 0.0
+
+    def __post_init__(self) -> None:
+        if np.ndim(self.coef) != 2:
+            raise InputError("coef must have a row for each arm: its intercept, then its slopes.")
+        for term in self.terms:
+            if np.shape(term.coef) != (len(self.coef),) or set(term.covariates) - set(self.names):
+                raise InputError(
+                    f"A term needs one coefficient for each of the {len(self.coef)} arms, and "
+                    f"covariates among Z1 to Z{len(self.names)}."
+                )
+        if not 0 <= self.missing < 1:
+            raise InputError(f"missing must be a chance below 1, but is {self.missing!r}.")
+        subjects = self.subjects
+        if subjects and subjects.same_arm and callable(self.odds) and not subjects.same_covariates:
+            raise InputError("Rows that share an arm chosen by covariates must share those too.")
 
     def __repr__(self) -> str:
         return f"World({len(self.coef)} arms in {len(self.groups)} groups, {self.modifiers})"
@@ -85,24 +148,37 @@ class World:
         return [f"Z{k}" for k in range(1, self.coef.shape[1])]
 
     @property
+    def effect_coef(self) -> Floats:
+        """Each arm's coefficients on the columns of :meth:`features`."""
+        return np.column_stack([self.coef, *(term.coef for term in self.terms)])
+
+    @property
     def groups(self) -> list[list[int]]:
         """The arms with equal effects, each group sorted and the groups by their first arm."""
+        arms = np.arange(len(self.coef))
+        at_zero = self._mean(np.zeros(len(arms)), arms)  # an outcome may depend on the arm itself
         groups: dict[tuple[float, ...], list[int]] = {}
-        for label, row in zip(self.treatments, self.coef, strict=True):
-            groups.setdefault(tuple(row), []).append(label)
+        for label, row, mean in zip(self.treatments, self.effect_coef, at_zero, strict=True):
+            groups.setdefault((*row, mean), []).append(label)
         return list(groups.values())
 
     @property
     def modifiers(self) -> list[str]:
-        """The covariates whose slope differs between arms."""
-        spreads = np.ptp(self.coef[:, 1:], axis=0)
-        return [name for name, spread in zip(self.names, spreads, strict=True) if spread > 0]
+        """The covariates whose effect on the linear predictor differs between arms."""
+        curved = {name for term in self.terms if np.ptp(term.coef) for name in term.covariates}
+        spreads = zip(self.names, np.ptp(self.coef[:, 1:], axis=0), strict=True)
+        return [name for name, spread in spreads if spread > 0 or name in curved]
+
+    def features(self, X: Any) -> Floats:
+        """The columns in which effects are linear: ones, the covariates, and one for each term."""
+        return self._features(self._matrix(X))
 
     def means(self, X: Any) -> Floats:
         """The (n, M) expected outcomes of these patients under each arm."""
         Z = self._matrix(X)
         check_entries(len(Z) * len(self.coef), "The table of means")
-        return self.main_effect(Z)[:, None] + self.coef[:, 0] + Z @ self.coef[:, 1:].T
+        eta = self.main_effect(Z)[:, None] + self._features(Z) @ self.effect_coef.T
+        return self._mean(eta, np.arange(len(self.coef)))
 
     def propensities(self, X: Any) -> Floats:
         """The (n, M) probabilities with which these patients receive each arm."""
@@ -111,26 +187,53 @@ class World:
         odds = np.ones(len(self.coef)) if odds is None else np.asarray(odds)
         return np.broadcast_to(odds / odds.sum(axis=-1, keepdims=True), (len(Z), len(self.coef)))
 
+    def patients(self, n: int, random_state: Any = None) -> pd.DataFrame:
+        """Draw the covariates of ``n`` independent patients."""
+        if not isinstance(n, int | np.integer) or n < 1:
+            raise InputError(f"n must be a whole number of patients, at least 1, but is {n!r}.")
+        check_size(rows=n, columns=len(self.names))
+        Z = self.covariates(as_generator(random_state), n, len(self.names))
+        return pd.DataFrame(Z, columns=self.names)
+
     def sample(self, n: int, random_state: Any = None) -> "Sample":
-        """Draw ``n`` independent patients, their arms and their outcomes."""
+        """Draw ``n`` patients, their arms and their outcomes."""
         rng = as_generator(random_state)
-        Z = self._draw(rng, n)
+        return self.treat(self.patients(n, rng), rng)
+
+    def treat(self, X: Any, random_state: Any = None) -> "Sample":
+        """Draw arms and outcomes for these patients. A subject's rows are consecutive."""
+        rng, Z = as_generator(random_state), self._matrix(X)
+        rows, subjects = np.arange(len(Z)), self.subjects or Subjects(rows=1)
+        subject, first = rows // subjects.rows, rows - rows % subjects.rows
+        if subjects.same_covariates:
+            Z = Z[first]
         table = self.propensities(Z)
         if callable(self.odds):
-            arm = (table.cumsum(axis=1)[:, :-1] < rng.random((n, 1))).sum(axis=1)
+            arm = (table.cumsum(axis=1)[:, :-1] < rng.random((len(Z), 1))).sum(axis=1)
         else:
-            arm = rng.choice(len(self.coef), n, p=table[0])
-        effect = self.coef[arm, 0] + np.einsum("ik,ik->i", Z, self.coef[arm, 1:])
-        y = self.main_effect(Z) + effect + self.noise(rng, Z, arm)
-        X = pd.DataFrame(Z, columns=self.names)
-        return Sample(X, y, arm + 1, table[np.arange(n), arm], self)
+            arm = rng.choice(len(self.coef), len(Z), p=table[0])
+        if subjects.same_arm:
+            arm = arm[first]
+        eta = self.main_effect(Z) + np.einsum("ik,ik->i", self._features(Z), self.effect_coef[arm])
+        columns: dict[str, Any] = {"treatment": arm + 1, "propensity": table[rows, arm]}
+        if self.subjects:
+            eta += rng.normal(0, subjects.sd, subject[-1] + 1)[subject]
+            columns["subject"] = subject
+        if self.outcome:
+            columns |= self.outcome.draw(rng, eta, arm)
+        else:
+            columns["y"] = eta + self.noise(rng, Z, arm)
+        seen = complete = pd.DataFrame(Z, columns=self.names)
+        if self.missing:
+            seen = complete.mask(rng.random(Z.shape) < self.missing)
+        return Sample(X=seen, world=self, complete=complete if self.missing else None, **columns)
 
     def score(self, rule: Any, n: int = 10_000, random_state: Any = 2**40) -> Score:
         """Score a fitted model, or a function from a table to labels, on ``n`` new patients.
 
         The default seed gives every rule the same patients, and is unlike any used for training.
         """
-        X = pd.DataFrame(self._draw(as_generator(random_state), n), columns=self.names)
+        X = self.patients(n, random_state)
         arm = pd.Index(self.treatments).get_indexer(np.asarray(getattr(rule, "predict", rule)(X)))
         if len(arm) != n or (arm < 0).any():
             raise InputError(f"The rule must give each row an arm from 1 to {len(self.coef)}.")
@@ -143,11 +246,19 @@ class World:
         """The oracle rule: a best arm for each patient."""
         return np.asarray(self.means(X).argmax(axis=1) + 1)
 
-    def _draw(self, rng: np.random.Generator, n: int) -> Floats:
-        if not isinstance(n, int | np.integer) or n < 1:
-            raise InputError(f"n must be a whole number of patients, at least 1, but is {n!r}.")
-        check_size(rows=n, columns=len(self.names))
-        return self.covariates(rng, n, len(self.names))
+    def _features(self, Z: Floats) -> Floats:
+        column = dict(zip(self.names, Z.T, strict=True))
+        curves = [term.function(*map(column.get, term.covariates)) for term in self.terms]
+        return np.column_stack([np.ones(len(Z)), Z, *curves])
+
+    def _mean(self, eta: Floats, arm: Ints) -> Floats:
+        """The outcome's mean, averaged over subjects' effects by Gauss-Hermite quadrature."""
+        if self.outcome is None:
+            return eta
+        nodes, weights = np.polynomial.hermite_e.hermegauss(20 if self.subjects else 1)
+        shifts = nodes * (self.subjects.sd if self.subjects else 0.0)
+        parts = zip(shifts, weights / weights.sum(), strict=True)
+        return np.asarray(sum(w * self.outcome.mean(eta + shift, arm) for shift, w in parts))
 
     def _matrix(self, X: Any) -> Floats:
         return Encoder(self.names, {}).transform(X)
@@ -155,16 +266,31 @@ class World:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sample:
-    """Patients drawn from a :class:`World`. ``propensity`` is that of the arm received."""
+    """Patients drawn from a :class:`World`. ``model.fit(**sample.arguments)`` fits to them.
+
+    ``propensity`` is that of the arm received, or None if it is withheld. ``subject``, ``event``
+    and ``exposure`` are None unless the world has them. Where ``X`` has gaps, ``complete`` is the
+    table without them.
+    """
 
     X: pd.DataFrame
     y: Floats
     treatment: Ints
-    propensity: Floats
+    propensity: Floats | None
     world: World
+    subject: Ints | None = None
+    event: Bools | None = None
+    exposure: Floats | None = None
+    complete: pd.DataFrame | None = None
 
     def __repr__(self) -> str:
         return f"Sample({len(self.y):,} patients from {self.world!r})"
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What a trial would record, as the keyword arguments of ``fit``."""
+        names = ("X", "treatment", "propensity", "subject", "exposure", "event", "y")
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 
     @property
     def groups(self) -> list[list[int]]:
@@ -177,13 +303,19 @@ class Sample:
     @property
     def means(self) -> Floats:
         """The (n, M) expected outcomes of these patients under each arm."""
-        return self.world.means(self.X)
+        return self.world.means(self._covariates)
 
     @property
     def propensity_table(self) -> pd.DataFrame:
         """The probability of every arm, for each of these patients."""
-        return pd.DataFrame(self.world.propensities(self.X), columns=self.world.treatments)
+        table = self.world.propensities(self._covariates)
+        return pd.DataFrame(table, columns=self.world.treatments)
 
     def to_frame(self) -> pd.DataFrame:
-        """One table of the covariates, ``treatment``, ``propensity`` and ``y``."""
-        return self.X.assign(treatment=self.treatment, propensity=self.propensity, y=self.y)
+        """One table of the covariates and the other :attr:`arguments`, under their names."""
+        columns = self.arguments
+        return columns.pop("X").assign(**columns)
+
+    @property
+    def _covariates(self) -> pd.DataFrame:
+        return self.X if self.complete is None else self.complete
