@@ -11,11 +11,17 @@ from sklearn.linear_model import LassoCV
 from sklearn.model_selection import PredefinedSplit
 
 from fusionitr import InputError
-from fusionitr.evaluation import AngleBasedRule, LassoRule, RandomForestRule, cross_fitted_value
+from fusionitr.evaluation import (
+    AngleBasedRule,
+    LassoRule,
+    RandomForestRule,
+    RidgeRule,
+    cross_fitted_value,
+)
 from fusionitr.evaluation.baselines.angles import effects_path
 from fusionitr.evaluation.baselines.linear import GRID, tuned_lasso
 
-LINEAR = [LassoRule, AngleBasedRule]
+LINEAR = [LassoRule, AngleBasedRule, RidgeRule]
 BASELINES = [*LINEAR, RandomForestRule]
 ARMS = np.array(["down", "flat", "up"])
 

@@ -1,1 +1,1 @@
-"""The three methods that Ma, Zeng and Liu (2022) compare with. None of them groups the arms."""
+"""The three methods that Ma, Zeng and Liu (2022) compare with, and a ridge. None groups arms."""

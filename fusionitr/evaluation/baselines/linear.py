@@ -1,4 +1,4 @@
-"""What the two linear baselines share: their form, the search for lambda, and a tuned lasso."""
+"""What the linear baselines share: their form, the search for lambda, and a tuned lasso."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
