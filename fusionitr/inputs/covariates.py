@@ -2,18 +2,19 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fusionitr.errors import InputError
-from fusionitr.inputs.arrays import Floats, Ints
+from fusionitr.inputs.arrays import Bools, Floats, Ints
 from fusionitr.inputs.labels import encode_labels, refuse_lookalikes
 from fusionitr.inputs.limits import check_size
 
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "boolean", "decimal", "empty"}
+_IMPUTE = " A rule that is fitted with missing='impute' (--impute) fills in covariates itself."
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,9 @@ class Encoder:
         The levels of each categorical covariate, commonest first.
     named : bool
         Whether the names came from the user. Tables are then matched by name.
+    fill : dict
+        What stands in for a covariate's missing values: its mean, or its commonest level. A
+        covariate that is not listed may have none.
 
     Examples
     --------
@@ -45,20 +49,31 @@ class Encoder:
     covariates: list[str]
     levels: dict[str, list[Any]]
     named: bool = True
+    fill: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def fit(cls, X: Any, weight: Floats | None = None) -> "Encoder":
-        """Learn the names, and the levels of text and categorical columns."""
+    def fit(cls, X: Any, weight: Floats | None = None, impute: bool = False) -> "Encoder":
+        """Learn the names, the levels of text and categorical columns, and if asked, the fill."""
         table = as_table(X)
         named = _has_names(table)
         names = [str(name) if named else f"x{j}" for j, name in enumerate(table.columns)]
         _refuse_repeats(names)
         columns = {name: table.iloc[:, j] for j, name in enumerate(names)}
         categories = [name for name, column in columns.items() if not _is_number(column, name)]
-        if any(columns[name].isna().any() for name in categories):
-            refuse_gaps({name: _count_gaps(column) for name, column in columns.items()})
-        levels = {name: _levels(columns[name], name, weight) for name in categories}
-        encoder = cls(names, levels, named)
+        if not impute and any(columns[name].isna().any() for name in categories):
+            refuse_gaps({name: _count_gaps(column) for name, column in columns.items()}, _IMPUTE)
+        levels, fill = {}, {}
+        for name in names if impute else categories:
+            seen = columns[name].notna().to_numpy()
+            if not seen.any():
+                raise InputError(f"The covariate {name!r} is missing in every row. Leave it out.")
+            column, counts = columns[name][seen], None if weight is None else weight[seen]
+            if name in categories:
+                levels[name] = _levels(column, name, counts)
+                fill[name] = levels[name][0]
+            else:
+                fill[name] = float(np.average(as_numbers(column, name), weights=counts))
+        encoder = cls(names, levels, named, fill if impute else {})
         check_size(rows=len(table), columns=len(encoder.columns))
         _refuse_repeats(encoder.columns)
         return encoder
@@ -85,7 +100,9 @@ class Encoder:
             matrix = np.ascontiguousarray(table.to_numpy(dtype=float))
             if np.isfinite(matrix).all():
                 return matrix
-        refuse_gaps({name: _count_gaps(table[name]) for name in self.covariates})
+        gaps = {name: _count_gaps(table[name]) for name in self.covariates}
+        gaps |= {name: gaps[name] - int(table[name].isna().sum()) for name in self.fill}
+        refuse_gaps(gaps, "" if self.fill else _IMPUTE)
         matrix = np.empty((len(table), len(self.columns)))
         start = 0
         for name in self.covariates:
@@ -93,6 +110,16 @@ class Encoder:
             matrix[:, start : start + block.shape[1]] = block
             start += block.shape[1]
         return matrix
+
+    def gaps(self, X: Any) -> Bools:
+        """Rows by covariates: where ``X`` has no value."""
+        return np.asarray(self.select(X).isna())
+
+    def on(self, covariates: list[str]) -> "Encoder":
+        """The encoder of these covariates alone, which are then matched by name."""
+        levels = {name: self.levels[name] for name in covariates if name in self.levels}
+        fill = {name: self.fill[name] for name in covariates if name in self.fill}
+        return Encoder(covariates, levels, True, fill)
 
     def select(self, X: Any) -> pd.DataFrame:
         """Return the covariates of ``X``, not yet encoded, under their names and in their order."""
@@ -136,7 +163,10 @@ class Encoder:
 
     def _encode(self, column: pd.Series, name: str) -> np.ndarray:
         if name not in self.levels:
-            return as_numbers(column, f"The covariate {name!r}")[:, None]
+            numbers = as_numbers(column, f"The covariate {name!r}")
+            return np.where(np.isnan(numbers), self.fill.get(name, np.nan), numbers)[:, None]
+        if name in self.fill:
+            column = column.astype(object).where(column.notna(), self.fill[name])
         position = {level: k for k, level in enumerate(self.levels[name])}
         found, codes = _labels(column, name)
         if unseen := [level for level in found if level not in position]:
@@ -186,14 +216,14 @@ def as_numbers(values: Any, name: str) -> Floats:
     return np.asarray(array, dtype=float)
 
 
-def refuse_gaps(counts: dict[str, int]) -> None:
+def refuse_gaps(counts: dict[str, int], advice: str = "") -> None:
     """Raise if any of these columns has rows with a missing or infinite value."""
     gaps = [f"{name!r} ({n:,} {'row' if n == 1 else 'rows'})" for name, n in counts.items() if n]
     if gaps:
         more = f" and {len(gaps) - 30} more columns" if len(gaps) > 30 else ""
         raise InputError(
             f"There are missing or infinite values in {', '.join(gaps[:30])}{more}. "
-            "Fill them in, or drop those rows or columns."
+            f"Fill them in, or drop those rows or columns.{advice}"
         )
 
 

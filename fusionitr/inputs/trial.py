@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fusionitr.errors import InputError
-from fusionitr.inputs.arrays import Floats, Ints
+from fusionitr.inputs.arrays import Bools, Floats, Ints
 from fusionitr.inputs.covariates import Encoder, as_numbers, as_table, listed, refuse_gaps
 from fusionitr.inputs.labels import encode_labels, encode_treatment
 from fusionitr.inputs.limits import check_size
+from fusionitr.inputs.outcomes import as_events, as_exposures
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,6 +39,12 @@ class Trial:
         Positive frequencies.
     rows : (n,) array
         Each row's position among the ``n_given`` rows that the user gave.
+    event : (n,) array or None
+        For a censored outcome: whether ``y`` is the time of the event, or of the last contact.
+    exposure : (n,) array or None
+        For a count: the time, or the like, over which it was counted.
+    gaps : (n, covariates) array or None
+        Where a covariate was missing, and ``X`` holds the encoder's fill.
     """
 
     X: Floats
@@ -50,6 +58,9 @@ class Trial:
     weight: Floats
     rows: Ints
     n_given: int
+    event: Bools | None = None
+    exposure: Floats | None = None
+    gaps: Bools | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -61,6 +72,17 @@ class Trial:
     @property
     def n_arms(self) -> int:
         return len(self.treatments)
+
+    @cached_property
+    def kind(self) -> str:
+        """The outcome is "censored", a "count" with an exposure, "binary" or "continuous"."""
+        if self.event is not None:
+            return "censored"
+        if self.exposure is not None:
+            return "count"
+        low, high = self.y.min(), self.y.max()
+        two_valued = low < high and ((self.y == low) | (self.y == high)).all()
+        return "binary" if two_valued else "continuous"
 
     @property
     def arm_sizes(self) -> Floats:
@@ -84,6 +106,9 @@ class Trial:
             subject=None if subject is None else np.unique(subject, return_inverse=True)[1],
             weight=self.weight[rows],
             rows=self.rows[rows],
+            event=part(self.event),
+            exposure=part(self.exposure),
+            gaps=part(self.gaps),
         )
 
 
@@ -94,6 +119,10 @@ def as_trial(
     propensity: Any = None,
     subject: Any = None,
     sample_weight: Any = None,
+    *,
+    event: Any = None,
+    exposure: Any = None,
+    missing: str = "raise",
 ) -> Trial:
     """Check the data and turn them into arrays.
 
@@ -109,6 +138,12 @@ def as_trial(
     sample_weight : (n,) numbers, optional
         Frequencies. Rows of weight 0 are deleted before anything else is checked. If any
         weight is not whole they cannot be counts, so without ``subject`` each row is its own.
+    event : (n,) booleans, or 0 and 1, optional
+        Makes ``y`` a follow-up time, which ended in the event or was censored.
+    exposure : (n,) positive numbers, optional
+        Makes ``y`` a count over this much time.
+    missing : "raise" or "impute"
+        Refuse gaps in the covariates, or fill them with the mean or the commonest level.
 
     Examples
     --------
@@ -117,12 +152,17 @@ def as_trial(
     """
     if treatment is None or y is None:
         raise InputError("Both y and treatment are needed: the outcome and the arm of each row.")
+    if missing not in ("raise", "impute"):
+        raise InputError(f"missing must be 'raise' or 'impute', but is {missing!r}.")
+    if event is not None and exposure is not None:
+        raise InputError("Give event, for a censored time, or exposure, for a count; not both.")
     table = as_table(X)
     n_given = len(table)
     check_size(rows=n_given, columns=table.shape[1])
     columns = {"y": y, "treatment": treatment, "subject": subject, "sample_weight": sample_weight}
+    columns |= {"event": event, "exposure": exposure}
     check_indexes(X=X, propensity=propensity, **columns)
-    y, treatment, subject, sample_weight = (
+    y, treatment, subject, sample_weight, event, exposure = (
         None if values is None else as_column(values, name, n_given)
         for name, values in columns.items()
     )
@@ -139,7 +179,7 @@ def as_trial(
     received, every_arm = _propensities(propensity, treatment, treatments, arm, kept)
     if received is not None and every_arm is None:
         _check_possible(received, arm, weight[kept])
-    encoder = Encoder.fit(table, weight[kept])
+    encoder = Encoder.fit(table, weight[kept], impute=missing == "impute")
     return Trial(
         X=encoder.transform(table),
         y=np.ascontiguousarray(outcome),
@@ -152,6 +192,9 @@ def as_trial(
         weight=weight[kept],
         rows=rows,
         n_given=n_given,
+        event=None if event is None else as_events(event[kept], outcome),
+        exposure=None if exposure is None else as_exposures(exposure[kept], outcome),
+        gaps=encoder.gaps(table) if encoder.fill else None,
     )
 
 
