@@ -2,7 +2,7 @@
 
 Writes the loss curves of the five published problems; each policy's excess loss over the oracle,
 as a share of AREOA's, on those and on held-out problems; how the policies do on the two criteria
-about errors; the coverage of the planner's intervals; and the program's error.
+about errors; the planner's errors under repeated looks; and the program's error.
 """
 
 from typing import Any
@@ -19,7 +19,7 @@ from fusionitr.datasets.recruitment import (
 )
 from fusionitr.plots import plot_loss_curves
 from validation.harness import Study, options
-from validation.recruitment_coverage import CASES, coverage
+from validation.recruitment_coverage import NOISES, error_rates, patients_needed, tied_worlds
 from validation.recruitment_problems import HELD_OUT
 
 PUBLISHED = [make_recruitment_problem(name) for name in RECRUITMENT_PROBLEMS]
@@ -104,13 +104,18 @@ def error_criteria(study: Study, runs: int) -> None:
     study.table("errors", pd.DataFrame(rows).T.rename_axis(["problem", "budget", "policy"]))
 
 
-def interval_coverage(study: Study, runs: int, quick: bool) -> None:
-    sizes = (30,) if quick else (30, 60, 150)
-    tasks = [(outcomes, means, size, runs) for outcomes, means in CASES for size in sizes]
-    tables = study.run(coverage, tasks, SOURCES)
-    table = pd.concat(tables, keys=[(t[0], t[2]) for t in tasks], names=["outcomes", "per_cell"])
-    worst = dict.fromkeys(table.columns, "min") | {"width": "max"}
-    study.table("coverage, worst pair", table.groupby(["outcomes", "per_cell"]).agg(worst))
+def repeated_looks(study: Study, runs: int, quick: bool) -> None:
+    """The worst rate of errors over the worlds in which arms tie, and the patients needed."""
+    tasks = [
+        (outcomes, *world, 200 if quick else 1000, runs, SEED)
+        for outcomes in (*NOISES, "binary")
+        for world in tied_worlds(outcomes)[:: 7 if quick else 1]
+    ]
+    rates = pd.DataFrame(study.run(error_rates, tasks, SOURCES), [task[0] for task in tasks])
+    study.table("errors in the worst world", rates.groupby(level=0, sort=False).max())
+    cases = [((1, 2), 0.5)] + [((1, 2), 0.25), ((4, 2), 0.5), ((1, 10), 0.5)] * (not quick)
+    needed = study.run(patients_needed, [(*case, runs, SEED) for case in cases], SOURCES)
+    study.table("patients needed", pd.DataFrame(needed, list(map(str, cases))))
 
 
 def program_error(study: Study, instances: int) -> None:
@@ -130,7 +135,7 @@ def main() -> None:
     program_error(study, 20 if args.quick else 200)
     excess_losses(study, runs, args.quick)
     error_criteria(study, runs)
-    interval_coverage(study, 2 * runs, args.quick)
+    repeated_looks(study, runs // 2, args.quick)
 
 
 if __name__ == "__main__":

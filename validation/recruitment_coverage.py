@@ -1,62 +1,108 @@
-"""How often the planner's intervals cover the truth after adaptive recruitment."""
+"""The planner, looked at after every patient: how often it errs, and what that safety costs."""
+
+from collections.abc import Callable
 
 import numpy as np
-import pandas as pd
-from scipy.special import stdtrit
 
-from fusionitr.allocation import simulate_trial
+from fusionitr.allocation import TrialState, simulate_trial
 from fusionitr.allocation.evidence import Evidence
 
-SKEWED = (np.ones((3, 2)), [[1, 3], [2, 2], [2.5, 1]], [[1, 2, 3], [2, 2, 2], [3, 1, 1.5]])
-RATES = (
-    np.full((3, 2), 0.1),
-    [[0.1, 0.1], [0.1, 0.5], [0.9, 0.7]],
-    [[0.1, 0.9], [0.5, 0.5], [0.2, 0.1]],
-    [[0.1, 0.3, 0.5], [0.9, 0.9, 0.1]],
-)
-CASES = [
-    (outcomes, np.array(means, dtype=float))
-    for outcomes, tables in (("normal", SKEWED), ("exponential", SKEWED), ("binary", RATES))
-    for means in tables
-]
+Noise = Callable[[np.random.Generator, int], np.ndarray]
+
+NOISES: dict[str, Noise] = {
+    "normal": lambda rng, n: rng.standard_normal(n),
+    "t, 3 degrees": lambda rng, n: rng.standard_t(3, n) / 3**0.5,
+    "exponential": lambda rng, n: rng.standard_exponential(n) - 1,
+    "lognormal": lambda rng, n: (rng.lognormal(size=n) - np.e**0.5) / (np.e**2 - np.e) ** 0.5,
+}
+"""Each has mean 0 and variance 1."""
+
+SHAPES = ((1, 2), (4, 2), (1, 10), (3, 4))
 
 
-def coverage(outcomes: str, means: np.ndarray, per_cell: int, runs: int) -> pd.DataFrame:
-    """A row for each pair of arms in each subpopulation; a standard deviation equals its mean.
+def tied_worlds(outcomes: str) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Means and standard deviations under which any claim of a best arm is wrong.
 
-    ``per_cell`` is an average, since the policy sets the counts. ``coverage_30`` keeps only the
-    runs in which both cells have 30 patients, and ``width`` is the mean width over Welch's.
+    For each shape, the arms' standard deviations are equal or range from 1 to 3; binary outcomes
+    have a rate of 0.5 or 0.1.
     """
-    variances = None if outcomes == "binary" else means**2
-    result = simulate_trial(
-        means, variances, per_cell * means.size, outcomes=outcomes, runs=runs, random_state=1
-    )
-    subpopulations, arms = means.shape
-    n, spread = result.counts, result.variances / result.counts
-    squares = result.variances * (n - 1)
+    if outcomes == "binary":
+        return [(np.full(shape, rate), np.ones(shape)) for shape in SHAPES for rate in (0.5, 0.1)]
+    return [
+        (np.zeros(shape), np.ones(shape) * np.linspace(1, widest, shape[1]))
+        for shape in SHAPES
+        for widest in (1, 3)
+    ]
+
+
+def watch(
+    outcomes: str, means: np.ndarray, sd: np.ndarray, budget: int, runs: int, seed: int
+) -> dict[str, np.ndarray]:
+    """Recruit by the default policy, and ask the planner after every patient.
+
+    Each result is (patients, runs). ``wrong``: some subpopulation is called settled on an arm that
+    is not strictly best. ``right``: all are settled on their best arm. ``missed``: the interval of
+    some leader against its runner-up misses the truth. With ``_once``, by the single-look rule.
+    """
+    state = TrialState(runs, means.shape[1], np.ones(len(means)), budget)
     values = np.array([0.0, 1.0] if outcomes == "binary" else [0.0, 1.0, 2.0])
-    first, second = np.triu_indices(arms, 1)
-    i = np.repeat(np.arange(subpopulations), len(first))
-    j, k = np.tile(first, subpopulations), np.tile(second, subpopulations)
+    third = np.zeros(state.means.shape)  # the sums of the outcomes' cubes
+    rows, looks = np.arange(len(means))[:, None], []
 
-    ends = []
-    for moments in zip(n, result.means, squares, strict=True):
-        interval = Evidence.of(*moments, values, level=0.95).compare(i, j, k)
-        ends.append([interval["lower"], interval["upper"]])
-    lower, upper = np.swapaxes(ends, 0, 1)
+    def draw(rng: np.random.Generator, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+        if outcomes == "binary":
+            outcome = (rng.random(runs) < means[i, j]).astype(float)
+        else:
+            outcome = means[i, j] + sd[i, j] * NOISES[outcomes](rng, runs)
+        state.observe(i, j, outcome)
+        third[np.arange(runs), i, j] += outcome**3
+        looks.append(look(False) | {f"{name}_once": x for name, x in look(True).items()})
+        return outcome
 
-    truth, total = means[i, j] - means[i, k], spread[:, i, j] + spread[:, i, k]
-    with np.errstate(invalid="ignore"):
-        freedom = total**2 / sum(spread[:, i, a] ** 2 / (n[:, i, a] - 1) for a in (j, k))
-    welch = np.nan_to_num(stdtrit(freedom, 0.975) * np.sqrt(total))
-    error = np.abs(result.means[:, i, j] - result.means[:, i, k] - truth)
-    covered = pd.DataFrame((lower <= truth) & (truth <= upper), dtype=float)
-    large = covered.where(np.minimum(n[:, i, j], n[:, i, k]) >= 30)
-    return pd.DataFrame(
-        {
-            "coverage": covered.mean(),
-            "coverage_30": large.mean().where(large.count() >= runs / 10),
-            "welch_coverage": (error <= welch).mean(axis=0),
-            "width": (upper - lower).mean(axis=0) / (2 * welch.mean(axis=0)),
+    def look(single_look: bool) -> dict[str, np.ndarray]:
+        n, mean, squares = state.observed, state.means, state.squares
+        cubes = third - mean * (3 * squares + n * mean**2)
+        evidence = Evidence.of(n, mean, squares, cubes, values, 0.95, single_look)
+        settled, order = evidence.confidence(1, 0) > 0.95, evidence.ranking(1)
+        truth = means[rows, order]
+        is_best = truth[..., 0] > truth[..., 1:].max(axis=2)
+        found = {
+            "wrong": (settled & ~is_best).any(axis=1),
+            "right": (settled & is_best).all(axis=1),
         }
-    )
+        if not single_look:
+            ends, gap = evidence.compare(order[..., :1], order[..., 1:2]), -np.diff(truth[..., :2])
+            found["missed"] = ((gap < ends["lower"]) | (gap > ends["upper"])).any(axis=(1, 2))
+        return found
+
+    simulate_trial(means, sd**2, budget, runs=runs, random_state=seed, outcomes=draw)
+    return {name: np.array([found[name] for found in looks]) for name in looks[0]}
+
+
+def error_rates(
+    outcomes: str, means: np.ndarray, sd: np.ndarray, budget: int, runs: int, seed: int
+) -> dict[str, float]:
+    """The share of trials with an error at any look, and at the last look alone."""
+    seen = watch(outcomes, means, sd, budget, runs, seed)
+    return {
+        "wrongly settled": seen["wrong"].any(axis=0).mean(),
+        "an interval missed": seen["missed"].any(axis=0).mean(),
+        "single look, used once": seen["wrong_once"][-1].mean(),
+        "single look, used throughout": seen["wrong_once"].any(axis=0).mean(),
+    }
+
+
+def patients_needed(shape: tuple[int, int], gap: float, runs: int, seed: int) -> dict[str, float]:
+    """The patients for an 80% chance that every subpopulation is rightly settled.
+
+    One arm leads the others by ``gap`` standard deviations of normal outcomes.
+    """
+    means = np.zeros(shape)
+    means[:, 0] = gap
+    seen = watch("normal", means, np.ones(shape), int(70 * means.size / gap**2), runs, seed)
+    stopped = seen["right"].cumsum(axis=0) > 0
+    return {
+        "one look": 1 + np.flatnonzero(seen["right_once"].mean(axis=1) >= 0.8)[0],
+        "every look": 1 + np.flatnonzero(stopped.mean(axis=1) >= 0.8)[0],
+        "every look, median": np.median(1 + (~stopped).sum(axis=0)),
+    }

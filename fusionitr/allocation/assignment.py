@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from fusionitr.allocation.shares import lift_weights
 from fusionitr.allocation.state import TrialState
 from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Bools, Floats, Ints
@@ -43,10 +44,23 @@ def check_startup(budget: int, startup: int, cells: int) -> None:
 
 
 class Recruiter:
-    """Recruits patients one at a time: ``startup`` to each cell, and then as the policy says."""
+    """Recruits patients one at a time: ``startup`` to each cell, and then as the policy says.
 
-    def __init__(self, policy: Policy, state: TrialState, startup: int, caps: Floats) -> None:
+    ``shares`` are the arms' least probabilities within a subpopulation. ``order`` lists the
+    subpopulations and the arms in the order in which a uniform number is laid over them.
+    """
+
+    def __init__(
+        self,
+        policy: Policy,
+        state: TrialState,
+        startup: int,
+        caps: Floats,
+        shares: Floats,
+        order: tuple[Ints, Ints],
+    ) -> None:
         self.policy, self.state, self.startup, self.caps = policy, state, startup, caps
+        self.shares, self.order = shares, order
         self._capped, self._started = bool(np.isfinite(caps).any()), False
 
     def assign(self, uniform: Floats) -> tuple[Ints, Ints]:
@@ -57,7 +71,7 @@ class Recruiter:
         self._started = self._started or state.counts.min() >= self.startup
         self._weights = self._policy_weights() if self._started else self._starting_weights()
         subpopulation, arm = np.empty(len(uniform), np.intp), np.empty(len(uniform), np.intp)
-        if not _draw(self._weights, state.open, uniform, subpopulation, arm):
+        if not _draw(self._weights, state.open, *self.order, uniform, subpopulation, arm):
             raise InputError(
                 "A policy's weights must be finite, not negative, and positive for some cell of "
                 "an open subpopulation."
@@ -80,21 +94,27 @@ class Recruiter:
                     f"The policy returned shape {weights.shape}, but (runs, subpopulations, arms) "
                     f"is {shape}."
                 ) from None
+        return self._lifted(weights)
+
+    def _lifted(self, weights: Floats) -> Floats:
+        if self.shares.any() and (weights >= 0).all():  # the draw refuses a negative weight
+            weights = lift_weights(weights, self.shares)
         return np.asfortranarray(weights)
 
     def _starting_weights(self) -> Floats:
         """Fill the emptiest cells first.
 
-        A policy's ``floor`` holds here too, unless the budget or a cap has no patient to spare.
+        A policy's ``floor`` and the least shares hold here too, unless the budget or a cap has no
+        patient to spare.
         """
         state, floor = self.state, getattr(self.policy, "floor", 0.0)
         shortfall = np.maximum(self.startup - state.counts, 0)
         lacking = shortfall.sum(axis=2)
-        weights = favour_neediest(state, lacking, shortfall, floor)
+        weights = self._lifted(favour_neediest(state, lacking, shortfall, floor))
         tight = lacking.sum(axis=1, keepdims=True) >= (state.budget or np.inf) - state.recruited
         if self._capped:
             tight = tight | (lacking + 1 > self.caps - state.counts.sum(axis=2))
-        if floor and tight.any():
+        if tight.any():
             exact = favour_neediest(state, lacking, shortfall, 0.0)
             np.copyto(weights, exact, where=tight[..., None])
         started = (lacking * state.open).max(axis=1) == 0
@@ -137,18 +157,26 @@ def _favour(
 
 
 @compiled
-def _draw(weights: Floats, open: Bools, uniform: Floats, subpopulation: Ints, arm: Ints) -> bool:
+def _draw(
+    weights: Floats,
+    open: Bools,
+    rows: Ints,
+    columns: Ints,
+    uniform: Floats,
+    subpopulation: Ints,
+    arm: Ints,
+) -> bool:
     """Invert the distribution function of the open cells; return whether the weights are valid."""
     runs, subpopulations, arms = weights.shape
     total, faults = np.zeros(runs), 0
-    for i in range(subpopulations):
-        for j in range(arms):
+    for i in rows:
+        for j in columns:
             for run in range(runs):
                 total[run] += weights[run, i, j] * open[run, i]
                 faults += weights[run, i, j] < 0
     so_far, passed = np.zeros(runs), np.zeros(runs)
-    for i in range(subpopulations):
-        for j in range(arms):
+    for i in rows:
+        for j in columns:
             for run in range(runs):
                 so_far[run] += weights[run, i, j] * open[run, i]
                 passed[run] += so_far[run] <= uniform[run] * total[run]
@@ -156,6 +184,7 @@ def _draw(weights: Floats, open: Bools, uniform: Floats, subpopulation: Ints, ar
         faults += not (
             (total[run] < np.inf) & (passed[run] < subpopulations * arms) & (total[run] > 0)
         )
-        row = np.floor(passed[run] / arms)
-        subpopulation[run], arm[run] = row, passed[run] - row * arms
+        cell = min(passed[run], subpopulations * arms - 1)
+        row = np.floor(cell / arms)
+        subpopulation[run], arm[run] = rows[int(row)], columns[int(cell - row * arms)]
     return faults == 0

@@ -48,6 +48,11 @@ class Cells:
     def shape(self) -> tuple[int, int]:
         return len(self.subpopulations), len(self.treatments)
 
+    @property
+    def order(self) -> tuple[Ints, Ints]:
+        """The subpopulations and the arms in an order that is the same however they are listed."""
+        return canonical_order(self.subpopulations), canonical_order(self.treatments)
+
     def table(self, values: np.ndarray) -> pd.DataFrame:
         """Put the labels back on a (subpopulations, arms) array."""
         return pd.DataFrame(
@@ -102,31 +107,48 @@ class Cells:
 
     def caps(self, caps: Any) -> Floats:
         """The most patients in each subpopulation; one that a dict leaves out has no cap."""
-        return self._by_subpopulation(np.inf if caps is None else caps, "caps", absent=np.inf)
+        return _by_label(np.inf if caps is None else caps, self.subpopulations, "caps", np.inf)
 
     def prevalence(self, prevalence: Any) -> Floats:
         """Shares that sum to 1; equal by default."""
-        shares = self._by_subpopulation(1 if prevalence is None else prevalence, "prevalence", 0)
+        given = 1 if prevalence is None else prevalence
+        shares = _by_label(given, self.subpopulations, "prevalence", absent=0)
         if not (np.isfinite(shares) & (shares > 0)).all():
             raise InputError("prevalence must be finite and above 0 for every subpopulation.")
         return shares / shares.sum()
 
-    def _by_subpopulation(self, values: Any, name: str, absent: float) -> Floats:
-        array = np.full(len(self.subpopulations), float(absent))
-        if isinstance(values, Mapping | pd.Series):
-            given = dict(values.items())
-            array[positions(list(given), self.subpopulations, name)] = _floats(
-                list(given.values()), name
-            )
-        elif _floats(values, name).shape in ((), array.shape):
-            array[:] = values
-        else:
-            raise InputError(
-                f"{name} must hold one number for each of {len(array)} subpopulations."
-            )
-        if not (array >= 0).all():
-            raise InputError(f"{name} must not be negative or missing.")
-        return array
+    def by_arm(self, values: Any, name: str) -> Floats:
+        """A number for each arm; 0 for one that a dict leaves out."""
+        return _by_label(values, self.treatments, name, absent=0)
+
+
+def _by_label(values: Any, labels: list[Any], name: str, absent: float) -> Floats:
+    array = np.full(len(labels), float(absent))
+    if isinstance(values, Mapping | pd.Series):
+        given = dict(values.items())
+        array[positions(list(given), labels, name)] = _floats(list(given.values()), name)
+    elif _floats(values, name).shape in ((), array.shape):
+        array[:] = values
+    else:
+        raise InputError(f"{name} must hold one number for each of {listed(labels)}.")
+    if not (array >= 0).all():
+        raise InputError(f"{name} must not be negative or missing.")
+    return array
+
+
+def canonical_order(labels: Sequence[Any]) -> Ints:
+    """The positions that sort labels: by value if all spell numbers, and otherwise as text.
+
+    A label sorts the same whether it was typed or read from a file.
+
+    >>> canonical_order(["10", "2"]), canonical_order(["usual", "new"])
+    (array([1, 0]), array([1, 0]))
+    """
+    words = [str(label) for label in labels]
+    try:
+        return np.lexsort((words, [float(word) for word in words]))
+    except ValueError:
+        return np.argsort(words)
 
 
 def positions(labels: Sequence[Any], known: Sequence[Any], name: str) -> Ints:

@@ -14,9 +14,10 @@ from fusionitr.inputs.arrays import Floats
 
 
 def can_fill(problem: Problem) -> bool:
-    """A cap on arms of unequal cost changes the split between them, which needs the program."""
+    """Least shares, or a cap on arms of unequal cost, change the split and need the program."""
     capped = problem.costs[np.isfinite(problem.caps)]
-    return problem.criterion.name == "variance" and bool((capped == capped[:, :1]).all())
+    plain = (capped == capped[:, :1]).all() and not problem.shares.any()
+    return problem.criterion.name == "variance" and bool(plain)
 
 
 class Filling:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fusionitr.allocation.cells import Cells, positions
+from fusionitr.allocation.cells import Cells, canonical_order, positions
 from fusionitr.allocation.state import TrialState
 from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Floats, Ints
@@ -65,6 +65,25 @@ class Log:
     def known(self) -> Floats:
         """The outcomes that are not pending."""
         return self.outcome[~np.isnan(self.outcome)]
+
+    @property
+    def order(self) -> tuple[Ints, Ints]:
+        """As :attr:`Cells.order`, but groups go by their arms: their names may be their places."""
+        rows, columns = self.cells.order
+        if self.members is not None:
+            columns = canonical_order([arms[0] for arms in self.sorted_members().values()])
+        return rows, columns
+
+    def sorted_members(self) -> dict[Any, list[Any]]:
+        """Each group's arms in an order that is the same however they are listed."""
+        groups = (self.members or {}).items()
+        return {name: [arms[k] for k in canonical_order(arms)] for name, arms in groups}
+
+    def cubes(self, means: Floats) -> Floats:
+        """Each cell's sum of the cubed deviations of its outcomes from these means."""
+        cubes, cell = np.zeros(means.shape), (self.subpopulation, self.arm)
+        np.add.at(cubes, cell, np.nan_to_num(self.outcome - means[cell]) ** 3)
+        return cubes
 
     def state(
         self, smaller_is_better: bool = False, prevalence: Any = None, budget: int | None = None

@@ -14,6 +14,7 @@ from fusionitr.allocation.filling import Filling, can_fill
 from fusionitr.allocation.limits import MAX_BUDGET, check_limit
 from fusionitr.allocation.problem import SLACK, Problem
 from fusionitr.allocation.rounding import round_to_target, round_within_budget
+from fusionitr.allocation.shares import least_shares, lift_counts
 from fusionitr.errors import ConvergenceWarning, InputError
 from fusionitr.inputs.arrays import Floats
 
@@ -74,6 +75,8 @@ def oracle_allocation(
     minimum: Any = 0,
     caps: Any = None,
     costs: Any = 1,
+    least_share: Any = None,
+    ratios: Any = None,
     method: str = "auto",
 ) -> Allocation:
     """Minimise ``max_i sum_j variances[i, j] / T[i, j]`` over counts T that cost the budget.
@@ -94,6 +97,9 @@ def oracle_allocation(
         Patients already in each cell, the fewest that it may end with, and the cost of each.
     caps : one number, or a sequence or dict by subpopulation
         The most patients that a subpopulation can give.
+    least_share, ratios : dict by arm, or one number for each
+        The least share of every subpopulation's patients that an arm gets, as
+        ``{"control": 0.3}``, or the fixed ratios of all the arms.
     method : "auto", "closed-form" or "program"
         "auto" takes the closed form, or its extension to bounds and caps, where that is the
         answer, and the cvxpy program elsewhere.
@@ -111,7 +117,8 @@ def oracle_allocation(
         means = cells.by_cell(means, "means", -np.inf) * (-1 if smaller_is_better else 1)
     judge = Criterion.named(criterion, cells.by_cell(variances, "variances"), means, margin)
     recruited = cells.by_cell(recruited, "recruited")
-    problem = _problem(cells, judge, recruited, minimum, caps, costs, integer)
+    shares = least_shares(cells, least_share, ratios)
+    problem = _problem(cells, judge, recruited, minimum, caps, costs, shares, integer)
     budget = _checked_budget(problem, budget, integer)
 
     counts, converged = problem.closed_form() * budget, True
@@ -138,6 +145,8 @@ def required_budget(
     minimum: Any = 0,
     caps: Any = None,
     costs: Any = 1,
+    least_share: Any = None,
+    ratios: Any = None,
     method: str = "auto",
 ) -> Allocation:
     """The cheapest plan that reaches a precision; its ``budget`` is the answer.
@@ -163,7 +172,8 @@ def required_budget(
     cells = Cells.of(variances)
     judge = Criterion.named(criterion, cells.by_cell(variances, "variances"))
     recruited = cells.by_cell(recruited, "recruited")
-    problem = _problem(cells, judge, recruited, minimum, caps, costs, integer)
+    shares = least_shares(cells, least_share, ratios)
+    problem = _problem(cells, judge, recruited, minimum, caps, costs, shares, integer)
 
     def check_reached(counts: Floats, slack: float) -> None:
         losses = np.where(np.isfinite(problem.caps), np.exp(judge.log_losses(counts)), 0.0)
@@ -174,9 +184,9 @@ def required_budget(
                 f"precision out of reach: its best {least}."
             )
 
-    shares, converged = problem.closed_form(), True
+    unit, converged = problem.closed_form(), True
     with np.errstate(over="ignore", invalid="ignore"):
-        counts = shares * np.exp(judge.log_loss(shares) - np.log(max(target, 1e-300)))
+        counts = unit * np.exp(judge.log_loss(unit) - np.log(max(target, 1e-300)))
     check_limit(counts.sum(), MAX_BUDGET, "patients")
     route = _route(problem, counts, method)
     if route == "filling":
@@ -204,6 +214,7 @@ def _problem(
     minimum: Any,
     caps: Any,
     costs: Any,
+    shares: Floats,
     integer: bool,
 ) -> Problem:
     lower, caps = np.maximum(recruited, cells.by_cell(minimum, "minimum")), cells.caps(caps)
@@ -211,6 +222,7 @@ def _problem(
         if (recruited % 1).any():
             raise InputError("recruited must be whole numbers.")
         lower, caps = np.maximum(np.ceil(lower), 1), np.floor(caps)
+    lower = lift_counts(lower, shares)
     if not (costs := cells.by_cell(costs, "costs")).all():
         raise InputError("costs must be above 0.")
     empty = ((lower == 0) & (criterion.variances > 0)).any(axis=1)
@@ -222,7 +234,7 @@ def _problem(
                 f"Subpopulation {label!r} is capped at {cap:g}, but needs "
                 f"{'more than' if cap == least else 'at least'} {least:g} patients."
             )
-    return Problem(criterion, lower, caps, costs)
+    return Problem(criterion, lower, caps, costs, shares)
 
 
 def _checked_budget(problem: Problem, budget: float, integer: bool) -> float:
@@ -247,7 +259,9 @@ def _route(problem: Problem, counts: Floats, method: str) -> str:
         raise InputError(f"There is no method {method!r}; choose from {', '.join(METHODS)}.")
     name, arms = problem.criterion.name, counts.shape[1]
     holds = (name == "variance" or (name == "worst-error" and arms == 2)) and bool(
-        (counts >= problem.lower).all() and (counts.sum(axis=1) <= problem.caps).all()
+        (counts >= problem.lower).all()
+        and (counts.sum(axis=1) <= problem.caps).all()
+        and (problem.shortfall(counts) <= 0).all()
     )
     if method == "closed-form" and not holds:
         raise InputError(

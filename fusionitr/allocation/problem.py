@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fusionitr.allocation.criteria import Criterion
+from fusionitr.allocation.shares import lift_counts
 from fusionitr.inputs.arrays import Floats
 
 SLACK = 1e-13
@@ -14,18 +15,27 @@ SLACK = 1e-13
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """``lower`` and ``costs`` are (subpopulations, arms); ``caps`` is (subpopulations,)."""
+    """``lower`` and ``costs`` are (subpopulations, arms); ``caps`` is (subpopulations,).
+
+    ``shares`` are the arms' least shares of a subpopulation, which ``lower`` keeps.
+    """
 
     criterion: Criterion
     lower: Floats
     caps: Floats
     costs: Floats
+    shares: Floats
 
     def __getitem__(self, rows: Any) -> "Problem":
-        return Problem(self.criterion[rows], self.lower[rows], self.caps[rows], self.costs[rows])
+        limits = self.lower[rows], self.caps[rows], self.costs[rows]
+        return Problem(self.criterion[rows], *limits, self.shares)
 
     def cost(self, counts: Floats) -> float:
         return float((self.costs * counts).sum())
+
+    def shortfall(self, counts: Floats) -> Floats:
+        """How many patients each cell lacks of its least share; negative if it has more."""
+        return self.shares * counts.sum(axis=-1, keepdims=True) - counts
 
     def closed_form(self) -> Floats:
         """The counts for a budget of 1 that minimise ``"variance"``, ignoring bounds and caps.
@@ -43,8 +53,8 @@ class Problem:
         return counts / self.cost(counts)
 
     def allowed(self, counts: Floats) -> Floats:
-        """The counts, raised to their lower bounds and then scaled down to their caps."""
-        extra = np.maximum(counts - self.lower, 0.0)
+        """The counts, raised to their lower bounds and shares, then scaled down to their caps."""
+        extra = lift_counts(np.maximum(counts, self.lower), self.shares) - self.lower
         room, wanted = self.caps - self.lower.sum(axis=1), extra.sum(axis=1)
         kept = np.divide(room, wanted, out=np.ones_like(room), where=wanted > room)
         return self.lower + extra * kept[:, None]

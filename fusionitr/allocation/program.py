@@ -1,7 +1,8 @@
 """The oracle as a cvxpy program.
 
     minimise  max_i sum_j variance[i, j] / T[i, j]
-    such that sum(cost * T) <= budget,  T >= lower,  sum_j T[i, j] <= cap[i]
+    such that sum(cost * T) <= budget,  T >= lower,  sum_j T[i, j] <= cap[i],
+              T[i, j] >= share[j] * sum_k T[i, k]
 
 The variable is ``x = T / guess``, so that every cell's is near 1 however the variances differ.
 """
@@ -16,6 +17,7 @@ from scipy.special import erfcx, log_ndtr
 
 from fusionitr.allocation.criteria import Criterion, variance_of_means, z_scores
 from fusionitr.allocation.problem import Problem, sliver
+from fusionitr.allocation.shares import lift_counts
 from fusionitr.errors import SolverError
 from fusionitr.inputs.arrays import Floats
 
@@ -74,7 +76,7 @@ def at_caps(problem: Problem) -> tuple[Floats, bool]:
 
 
 def _within_budget(problem: Problem, budget: float) -> tuple[Floats, bool]:
-    guess = problem.spending(sliver(problem.closed_form()), budget)
+    guess = problem.spending(lift_counts(sliver(problem.closed_form()), problem.shares), budget)
     if problem.cost(problem.lower) >= budget * (1 - 1e-9):
         return guess, True
     counts, accurate = _refined(problem, guess, budget=budget)
@@ -122,6 +124,9 @@ def _solve(
     if len(capped := np.flatnonzero(np.isfinite(problem.caps))):
         filled = cp.multiply(guess[capped] / problem.caps[capped, None], x[capped])
         constraints.append(cp.sum(filled, axis=1) <= 1)
+    for j in np.flatnonzero(problem.shares):
+        parts = cp.multiply(guess / guess.sum(axis=1, keepdims=True), x)
+        constraints.append(parts[:, j] >= problem.shares[j] * cp.sum(parts, axis=1))
     if target is not None:
         objective = spent
         constraints.append(losses <= 1)

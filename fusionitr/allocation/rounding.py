@@ -2,14 +2,17 @@
 
 For ``"variance"`` with equal costs, moving single patients reaches the exact optimum at any size.
 Otherwise the problem is a knapsack. We then find the best plan among all whose counts lie in a
-box around the fractional ones, which on a small problem holds every plan.
+box around the fractional ones, which on a small problem holds every plan. Least shares are kept to
+within one patient.
 """
 
 from bisect import bisect_left
+from dataclasses import replace
 
 import numpy as np
 
 from fusionitr.allocation.problem import SLACK, Problem
+from fusionitr.allocation.shares import ROUNDING
 from fusionitr.inputs.arrays import Floats, Ints
 
 BOX = 20_000
@@ -22,7 +25,8 @@ FRONTIER = 1_000
 def round_within_budget(problem: Problem, ideal: Floats, budget: float) -> Floats:
     """The best whole counts. What is left of the budget buys no further patient."""
     budget *= 1 + SLACK
-    counts = _filled(problem, np.maximum(np.floor(ideal), problem.lower), ideal, budget)
+    problem, counts = _floors(problem, ideal)
+    counts = _filled(problem, counts, ideal, budget)
     if _is_separable(problem):
         return _exchanged(problem, counts)
     options = [_options(problem[i], counts[i], len(counts)) for i in range(len(counts))]
@@ -36,10 +40,10 @@ def round_within_budget(problem: Problem, ideal: Floats, budget: float) -> Float
 def round_to_target(problem: Problem, ideal: Floats, target: float) -> Floats:
     """The cheapest whole counts with a loss of at most the target; caps may make it larger."""
     criterion, level = problem.criterion, np.log(target) + 1e-12
-    counts = np.maximum(np.floor(ideal), problem.lower)
+    problem, counts = _floors(problem, ideal)
     rows = np.arange(len(counts))
     while (short := (criterion.log_losses(counts) > level) & _has_room(problem, counts)).any():
-        counts[rows, (ideal / counts).argmax(axis=1)] += short
+        counts[rows, (_may_grow(problem, counts) * ideal / counts).argmax(axis=1)] += short
     if not _is_separable(problem):
         for i in rows:
             splits, _, losses = _options(problem[i], counts[i], len(counts))
@@ -53,8 +57,22 @@ def round_to_target(problem: Problem, ideal: Floats, target: float) -> Floats:
         counts[rows, harm.argmin(axis=1)] -= spare
 
 
+def _floors(problem: Problem, ideal: Floats) -> tuple[Problem, Floats]:
+    """The problem with whole lower bounds, and the ideal counts rounded down."""
+    lower = np.floor(problem.lower)
+    return replace(problem, lower=lower), np.maximum(np.floor(ideal), lower)
+
+
 def _is_separable(problem: Problem) -> bool:
-    return problem.criterion.name == "variance" and np.ptp(problem.costs) == 0
+    plain = np.ptp(problem.costs) == 0 and not problem.shares.any()
+    return problem.criterion.name == "variance" and plain
+
+
+def _may_grow(problem: Problem, counts: Floats) -> np.ndarray:
+    """Any arm may get the next patient, unless that leaves one short of its share."""
+    short = problem.shortfall(counts) + problem.shares
+    most = short.max(axis=1, keepdims=True)
+    return (most <= 0) | (short == most)
 
 
 def _has_room(problem: Problem, counts: Floats) -> np.ndarray:
@@ -66,6 +84,7 @@ def _filled(problem: Problem, counts: Floats, ideal: Floats, budget: float) -> F
     while True:
         left = budget - problem.cost(counts)
         possible = _has_room(problem, counts)[:, None] & (problem.costs <= left)
+        possible &= _may_grow(problem, counts)
         if not possible.any():
             return counts
         need = np.where(possible, ideal / (counts + 0.5), -1.0)
@@ -115,7 +134,8 @@ def _options(problem: Problem, centre: Floats, boxes: int) -> tuple[Floats, Floa
     else:
         corner = np.maximum(centre - side // 2, problem.lower)
         splits = corner + np.indices(arms * [side]).reshape(arms, -1).T
-        splits = splits[splits.sum(axis=1) <= problem.caps]
+        short = problem.shortfall(splits).max(axis=1) - max(problem.shortfall(centre).max(), 0)
+        splits = splits[(splits.sum(axis=1) <= problem.caps) & (short <= ROUNDING)]
     costs, losses = splits @ problem.costs, problem.criterion.log_losses(splits)
     kept = _efficient(costs, losses)
     return splits[kept], costs[kept], losses[kept]

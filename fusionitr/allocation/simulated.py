@@ -23,16 +23,17 @@ class Truth:
     means: Floats
     variances: Floats
     caps: Floats
+    shares: Floats
     margin: float | None
     smaller_is_better: bool
 
     def same_problem(self, other: "Truth") -> bool:
-        """Whether the two have the same means, variances and caps."""
-        names = ("means", "variances", "caps")
+        """Whether the two have the same means, variances, caps and least shares."""
+        names = ("means", "variances", "caps", "shares")
         return all(np.array_equal(getattr(self, name), getattr(other, name)) for name in names)
 
     def oracle(self, budget: float, criterion: str = "variance") -> Allocation:
-        """The best fixed plan under the same caps."""
+        """The best fixed plan under the same caps and least shares."""
         return oracle_allocation(
             self.cells.table(self.variances),
             budget,
@@ -41,6 +42,7 @@ class Truth:
             margin=self.margin,
             smaller_is_better=self.smaller_is_better,
             caps=self.caps,
+            least_share=self.shares,
         )
 
     def judge(self, counts: Floats, state: TrialState) -> dict[str, float]:

@@ -15,6 +15,7 @@ from fusionitr.allocation.limits import (
     check_limit,
 )
 from fusionitr.allocation.policies import as_policy
+from fusionitr.allocation.shares import least_shares
 from fusionitr.allocation.simulated import SimulatedTrials, Truth
 from fusionitr.allocation.state import TrialState
 from fusionitr.errors import InputError
@@ -42,6 +43,8 @@ def simulate_trial(
     delay: int = 0,
     startup: int = 5,
     caps: Any = None,
+    least_share: Any = None,
+    ratios: Any = None,
     margin: float | None = None,
     smaller_is_better: bool = False,
     record: int = 0,
@@ -67,6 +70,9 @@ def simulate_trial(
         Each cell gets this many patients before the policy takes over.
     caps
         The most patients that each subpopulation can give.
+    least_share, ratios : dict by arm, or one number for each
+        The least probability of an arm within a subpopulation, as ``{"control": 0.3}``, or the
+        fixed ratios of all the arms. They hold under any policy.
     margin
         Choosing an arm that is less than this much worse than the best is not an error.
     record
@@ -82,7 +88,8 @@ def simulate_trial(
     means = cells.by_cell(means, "means", -np.inf)
     variances = _variances(cells, means, variances, outcomes)
     margin = None if margin is None else positive(margin, "margin")
-    truth = Truth(cells, means, variances, cells.caps(caps), margin, smaller_is_better)
+    shares = least_shares(cells, least_share, ratios)
+    truth = Truth(cells, means, variances, cells.caps(caps), shares, margin, smaller_is_better)
     name, policy = as_policy(policy, margin)
     sd = np.sqrt(variances)
     draw = _checked(outcomes) if callable(outcomes) else _distribution(outcomes, means, sd)
@@ -100,7 +107,7 @@ def simulate_trial(
     known = TrialState(runs, cells.shape[1], cells.prevalence(prevalence), budget)
     is_late = batch > 1 or delay > 0
     final = TrialState(runs, cells.shape[1], known.prevalence, budget) if is_late else known
-    recruiter = Recruiter(policy, known, startup, truth.caps)
+    recruiter = Recruiter(policy, known, startup, truth.caps, shares, cells.order)
     checkpoints = set(np.linspace(startup * means.size, budget, CHECKPOINTS).round().tolist())
     rows, chances = np.empty((record, budget, 3)), np.empty((record, budget, *cells.shape))
     pending: deque[tuple[Ints, Ints, Floats]] = deque()

@@ -25,6 +25,8 @@ RUNNING_ONLY = (
     "available",
     "prevalence",
     "seed",
+    "id",
+    "single_look",
 )
 FOLLOW_UP_ONLY = ("half_width", "variance", "criterion", "cost", "drop_missing")
 
@@ -41,6 +43,7 @@ def _column(role: str, words: str) -> options.Command:
 @_column("subpopulation", "The patient's subpopulation.")
 @_column("treatment", "The arm received.")
 @_column("outcome", "The outcome; empty while it is pending.")
+@click.option("--id", metavar="COLUMN", help="Identifies patients.  [default: by its name]")
 @click.option("--subpopulations", multiple=True, metavar="A,B", help="[default: those in the log]")
 @click.option("--treatments", multiple=True, metavar="A,B", help="[default: those in the log]")
 @click.option(
@@ -65,6 +68,8 @@ def _column(role: str, words: str) -> options.Command:
 @click.option("--margin", type=POSITIVE, metavar="X", help="The smallest difference that matters.")
 @click.option("--available", multiple=True, metavar="A,B", help="Recruit only from these now.")
 @click.option("--cap", multiple=True, metavar="NAME=N", help="The most from a subpopulation.")
+@click.option("--least-share", multiple=True, metavar="ARM=X", help="Such as control=0.3.")
+@click.option("--ratio", multiple=True, metavar="ARM=X", help="Fixed ratios; give every arm's.")
 @click.option("--prevalence", multiple=True, metavar="NAME=X", help="For --policy random.")
 @click.option("--budget", type=POSITIVE, metavar="N", help="The size of the whole trial.")
 @click.option(
@@ -76,6 +81,7 @@ def _column(role: str, words: str) -> options.Command:
 )
 @click.option("--smaller-is-better", is_flag=True, help="Seek small outcomes, not large ones.")
 @click.option("--level", type=float, default=0.95, show_default=True, help="Of the intervals.")
+@click.option("--single-look", is_flag=True, help="Intervals for one analysis at a planned size.")
 @click.option(
     "--seed",
     type=click.IntRange(0),
@@ -119,7 +125,8 @@ def allocate(log: Path, reading: "Reading", **given: Any) -> None:
         "smaller_is_better": given["smaller_is_better"] or None,
     }
     rows, names, source = _read(log, reading, given)
-    table, data, text = (_design if given["follow_up"] else _recruit)(rows, shared, given)
+    job = _design if given["follow_up"] else _recruit
+    table, data, text = job(rows, shared | names, given)
     if out is not None:
         files.write_table(table.rename(columns=names), out, given["force"])
     if given["as_json"]:
@@ -130,8 +137,8 @@ def allocate(log: Path, reading: "Reading", **given: Any) -> None:
 
 def _read(
     log: Path, reading: "Reading", given: dict[str, Any]
-) -> tuple["pd.DataFrame", dict[str, str], str]:
-    """The log's three columns by role, their names in the file, and how they were read."""
+) -> tuple["pd.DataFrame", dict[str, Any], str]:
+    """The log, the names of its columns by role, and how they were read."""
     import pandas as pd
 
     from fusionitr.allocation.planner import check_roles
@@ -139,23 +146,24 @@ def _read(
     from fusionitr.files.trial import complete_rows, doubts
 
     if log.stat().st_size <= 2 and not log.read_bytes().strip():
-        names = {role: given[role] for role in ROLES}
-        return pd.DataFrame(columns=list(ROLES)), names, f"{log.name}: empty"
+        return pd.DataFrame(), {role: given[role] for role in ROLES}, f"{log.name}: empty"
     reading = replace(reading, missing=(*reading.missing, "pending", "Pending", "PENDING"))
     file = open_table(log, reading, allow_empty=not given["follow_up"])
     names = {role: file.find(given[role]) for role in ROLES}
     check_roles(list(names.values()))
-    columns = {role: file.labels(names[role]) for role in ROLES[:2]}
-    rows = pd.DataFrame(columns | {"outcome": file.numbers(names["outcome"])})
+    *labels, outcome = names.values()
+    columns = {name: file.labels(name) for name in labels} | {outcome: file.numbers(outcome)}
     notes = [str(file), *(f"  {name}: {how}" for name, how in file.readings.items())]
+    rows = pd.DataFrame({name: file.text(name) for name in file.names} | columns)
     if given["follow_up"]:
-        named = {names[role]: rows[role] for role in ROLES}
-        rows = rows[complete_rows(named, given["drop_missing"], file.rows)]
+        rows = rows[complete_rows(columns, given["drop_missing"], file.rows)]
         notes += [f"  dropped {len(file) - len(rows):,} incomplete rows"] * (len(rows) < len(file))
-    for role in ROLES[:2]:
-        if (gap := rows[role].isna()).any():
-            raise InputError(f"{log.name}: row {file.rows[gap.argmax()]} has no {names[role]}.")
-        notes += doubts(names[role], rows[role])
+    for name in labels:
+        if (gap := rows[name].isna()).any():
+            raise InputError(f"{log.name}: row {file.rows[gap.argmax()]} has no {name}.")
+        notes += doubts(name, rows[name])
+    if given["id"]:
+        names["identifier"] = file.find(given["id"])
     return rows, names, "\n".join(notes)
 
 
@@ -169,14 +177,15 @@ def _recruit(rows: "pd.DataFrame", shared: dict[str, Any], given: dict[str, Any]
         subpopulations=_labels(given["subpopulations"]),
         treatments=_labels(given["treatments"]),
         available=_labels(given["available"]),
-        **{name: given[name] for name in ("policy", "margin", "budget", "startup", "level")},
+        **{name: given[name] for name in ("policy", "margin", "budget", "startup")},
+        **{name: given[name] for name in ("level", "single_look")},
+        **_limits(given),
         prevalence=_pairs(given["prevalence"]),
-        caps=_pairs(given["cap"]),
         random_state=given["seed"],
     )
     data = {
         **{name: getattr(plan, name) for name in ("policy", "seed", "smaller_is_better", "groups")},
-        "level": given["level"],
+        **{name: given[name] for name in ("level", "single_look")},
         "subpopulations": plan.cells.subpopulations,
         "treatments": plan.cells.treatments,
         **{name: getattr(plan, name) for name in ("recruits", "probabilities", "best", "so_far")},
@@ -186,6 +195,7 @@ def _recruit(rows: "pd.DataFrame", shared: dict[str, Any], given: dict[str, Any]
 
 def _design(rows: "pd.DataFrame", shared: dict[str, Any], given: dict[str, Any]) -> Result:
     from fusionitr.allocation import Pilot
+    from fusionitr.allocation.repeats import refuse_copies
     from fusionitr.allocation.text import table_lines
 
     goal = {name: given[name] for name in ("budget", "variance", "half_width") if given[name]}
@@ -198,9 +208,10 @@ def _design(rows: "pd.DataFrame", shared: dict[str, Any], given: dict[str, Any])
         goal |= {"criterion": given["criterion"] or "variance", "margin": given["margin"]}
     else:
         goal["level"] = given["level"]
-    pilot = Pilot(rows["subpopulation"], rows["treatment"], rows["outcome"], **shared)
+    refuse_copies(rows, [shared[role] for role in ROLES])
+    pilot = Pilot(**shared | {role: rows[shared[role]] for role in ROLES})
     costs = dict.fromkeys(map(str, pilot.variances.columns), 1.0) | (_pairs(given["cost"]) or {})
-    plan = pilot.plan(**goal, minimum=given["startup"], caps=_pairs(given["cap"]), costs=costs)
+    plan = pilot.plan(**goal, **_limits(given), minimum=given["startup"], costs=costs)
     table, patients = plan.cells.rows(patients=plan.counts), int(plan.counts.sum())
     half_width = plan.half_width(given["level"])
     data = {
@@ -220,6 +231,11 @@ def _design(rows: "pd.DataFrame", shared: dict[str, Any], given: dict[str, Any])
         f"for a difference has a half-width of about {half_width:.3g}.",
     ]
     return table, data, "\n".join(lines)
+
+
+def _limits(given: dict[str, Any]) -> dict[str, Any]:
+    typed = {"caps": "cap", "least_share": "least_share", "ratios": "ratio"}
+    return {name: _pairs(given[option]) for name, option in typed.items()}
 
 
 def _labels(typed: tuple[str, ...]) -> list[Any] | None:

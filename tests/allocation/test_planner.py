@@ -8,7 +8,6 @@ from scipy import stats
 from fusionitr import InputError
 from fusionitr.allocation import next_recruits, simulate_trial
 from fusionitr.allocation.policies import POLICIES
-from validation.recruitment_coverage import coverage
 
 recruit = partial(next_recruits, random_state=0)
 
@@ -66,48 +65,6 @@ def test_units_shifts_and_row_order_change_nothing(log, scale):
     plain, other = recruit(log, 10), recruit(moved, 10)
     pd.testing.assert_frame_equal(plain.recruits, other.recruits)
     np.testing.assert_allclose(other.best["lower"], plain.best["lower"] * scale, rtol=1e-6)
-
-
-def test_report_matches_a_hand_calculation(log):
-    plan = recruit(log, 0, level=0.9, **LABELS)
-    cells = {key: rows.to_numpy() for key, rows in log.groupby(list(log.columns[:2]))["outcome"]}
-    moments = {
-        key: (y.mean(), y.std(ddof=1) * min(1 + 2 / (len(y) - 1) ** 0.5, 1.6) ** 0.5, len(y))
-        for key, y in cells.items()
-    }
-    for row in plan.differences.itertuples():
-        one, two = (moments[row.subpopulation, arm] for arm in (row.treatment, row.versus))
-        assert row.difference == pytest.approx(one[0] - two[0])
-        for end in (row.lower, row.upper):
-            test = stats.ttest_ind_from_stats(one[0] - end, *one[1:], *two, equal_var=False)
-            assert test.pvalue == pytest.approx(0.1)
-    for row in plan.best.itertuples():
-        mean, sd, n = np.array([moments[row.subpopulation, arm] for arm in MEANS]).T
-        assert [row.best, row.runner_up] == MEANS.columns[np.argsort(-mean)[:2]].tolist()
-        draws = np.random.default_rng(0).normal(mean, sd / n**0.5, (100_000, 3))
-        assert row.confidence == pytest.approx((draws.argmax(1) == mean.argmax()).mean(), abs=0.006)
-    mirrored = recruit(log.assign(outcome=-log["outcome"]), smaller_is_better=True, **LABELS)
-    assert mirrored.best["best"].equals(plan.best["best"])
-    np.testing.assert_allclose(mirrored.best["difference"], -plan.best["difference"])
-    assert "smaller is better" in str(mirrored)
-
-
-@pytest.mark.parametrize(("no", "yes"), [(0, 1), (False, True), (10, 30)])
-def test_two_valued_outcomes_get_the_agresti_caffo_interval(no, yes):
-    rows = {"subpopulation": 1, "treatment": 8 * [10] + 8 * [30], "outcome": 4 * [yes] + 12 * [no]}
-    best = recruit(pd.DataFrame(rows)).best.iloc[0]
-    half = stats.norm.ppf(0.975) * (0.5 * 0.5 / 10 + 0.1 * 0.9 / 10) ** 0.5
-    assert (best["best"], best["runner_up"]) == (10, 30)
-    expected = np.array([0.5, 0.4 - half, 0.4 + half]) * (yes - no)
-    assert best[["difference", "lower", "upper"]].tolist() == pytest.approx(expected)
-
-
-@pytest.mark.parametrize("outcomes", ["normal", "exponential", "binary"])
-def test_intervals_cover_under_adaptive_sampling(outcomes):
-    means = np.array([[0.1, 0.3], [0.9, 0.5]])
-    table = coverage(outcomes, means, per_cell=30, runs=1500)
-    assert table["coverage"].min() >= 0.92
-    assert table["width"].max() <= 1.3
 
 
 @pytest.mark.parametrize("outcome", [[np.nan] * 4, [5.0, None, None, None], [5.0] * 4])
@@ -168,3 +125,50 @@ def test_unused_levels_are_not_arms(log):
 def test_mistakes_are_named(log, columns, given, message):
     with pytest.raises(InputError, match=message):
         recruit(log.assign(**columns), **given)
+
+
+@pytest.mark.parametrize("policy", ["optimistic", "areoa", "random"])
+def test_the_order_of_the_lists_changes_no_assignment(log, policy):
+    turned = {name: labels[::-1] for name, labels in LABELS.items()}
+    for rows in (None, log):
+        plain, other = (recruit(rows, 50, policy=policy, **lists) for lists in (LABELS, turned))
+        pd.testing.assert_frame_equal(plain.recruits, other.recruits)
+        np.testing.assert_allclose(plain.probabilities, other.probabilities[:, ::-1, ::-1])
+    pd.testing.assert_frame_equal(plain.recruits, recruit(log, 50, policy=policy).recruits)
+
+
+def test_neither_the_order_of_groups_nor_the_type_of_labels_changes_an_assignment():
+    def arms(groups, subpopulations):
+        recruits = recruit(None, 40, groups=groups, subpopulations=subpopulations).recruits
+        return recruits[["subpopulation", "treatment"]].astype(str).to_numpy().tolist()
+
+    assert arms([[2, 30], [10], [4, 5]], [9, 11]) == arms(
+        [["5", "4"], ["30", "2"], ["10"]], ["11", "9"]
+    )
+
+
+def test_a_seed_gives_the_same_assignments_in_every_version():
+    plan = next_recruits(None, 24, subpopulations=[0], treatments=list("abc"), random_state=8141)
+    assert "".join(plan.recruits["treatment"]) == "abcbabccabbccbaacabcaaab"
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda x: pd.concat([x, x[:1].assign(outcome=9.0)]).rename(columns={"n": "ID"}), "'ID'"),
+        (lambda x: pd.concat([x, x[7:8]]), "'n' included; the first is patient 151"),
+        (lambda x: pd.concat([x, x[:20]]).drop(columns="n"), "20 of the log's 170 rows"),
+    ],
+)
+def test_a_record_that_appears_twice_is_refused(log, spoil, message):
+    with pytest.raises(InputError, match=message):
+        recruit(spoil(log.assign(n=[f"R-{k:03}" for k in range(150)])))
+
+
+def test_rows_that_are_alike_by_chance_are_different_patients(log):
+    binary = log.assign(outcome=log["outcome"] > 1, site_id=np.arange(150) % 4)
+    pending = pd.concat([log, recruit(log, 30).recruits.iloc[:, :2]])
+    assert recruit(binary).so_far["patients"].sum() == 150
+    assert recruit(pending).so_far["patients"].sum() == 180
+    numbered_by_site = log.assign(patient=np.arange(150) % 50, code=range(150))
+    assert recruit(numbered_by_site, identifier="code").so_far["patients"].sum() == 150

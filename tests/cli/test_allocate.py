@@ -130,3 +130,22 @@ def test_an_option_of_the_other_mode_is_not_ignored(run, log):
 
 def test_a_label_that_may_mean_missing_is_pointed_out(run, log):
     assert "In 'treatment', 'NA' was read as a label" in run("allocate", "log.csv", "--seed", 0)
+
+
+def test_a_repeated_record_stops_both_modes(run, log):
+    table = log.assign(record_id=range(90))[:87]
+    pd.concat([table, table[:20]]).to_csv("twice.csv", index=False)
+    assert "'record_id' repeats in 20" in run("allocate", "twice.csv", status=1)
+    assert "'record_id'" in run("allocate", "twice.csv", "--follow-up", "--budget", 99, status=1)
+    table.rename(columns={"record_id": "code"}).assign(patient=1).to_csv("once.csv", index=False)
+    assert run("allocate", "once.csv", "--id", "Code", "--json")["recruits"]
+
+
+def test_least_shares_and_ratios_reach_the_planner_and_the_design(run, log):
+    plan = run("allocate", "log.csv", "-n", 9, "--least-share", "NA=0.5", "--json")
+    chances = np.array(plan["probabilities"])
+    assert (chances[..., 1] >= 0.5 * chances.sum(axis=2) - 1e-12).all()
+    ratios = ("--ratio", "NA=2", "--ratio", "=1+1=1", "--ratio", "a, b=1")
+    design = run("allocate", "old.csv", "--follow-up", "--budget", 400, *ratios, "--json")
+    counts = np.reshape([row["patients"] for row in design["design"]], (2, 3))
+    assert np.abs(counts - counts.sum(axis=1, keepdims=True) * [0.25, 0.5, 0.25]).max() < 1
