@@ -1,9 +1,7 @@
-"""What the studies share: their options, resumable parallel runs, and tables."""
+"""The command line of the studies: their options, and where their runs and results go."""
 
 import argparse
-import hashlib
 import importlib
-import inspect
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,8 +12,8 @@ import joblib
 import pandas as pd
 from matplotlib import pyplot
 from matplotlib.figure import Figure
-from threadpoolctl import threadpool_limits
-from tqdm import tqdm
+
+import fusionitr.study
 
 ROOT = Path(__file__).resolve().parent.parent
 DATA = ROOT.parent / "shared" / "data"
@@ -54,30 +52,17 @@ class Study:
         sources: Sequence[str] = ("fusionitr",),
         label: str | None = None,
     ) -> list[Any]:
-        """Return ``function(*task)`` for each task, in order, on one thread each.
+        """:func:`fusionitr.study.run_tasks`, with this folder and these workers."""
+        with self._running(sources) as settings:
+            label = label or function.__name__
+            return fusionitr.study.run_tasks(_importable(function), tasks, label=label, **settings)
 
-        A finished run is kept on disk and reused until the function's own file, or one of the
-        files and folders in ``sources``, changes.
-        """
-        function = _importable(function)
-        code = _fingerprint([Path(inspect.getfile(function)), *(ROOT / name for name in sources)])
-        store = self.folder / "runs" / f"{function.__name__}-{code}"
-        store.mkdir(parents=True, exist_ok=True)
-        runs = [(store / joblib.hash(task), task) for task in tasks]
-        todo = {path: task for path, task in runs if not path.exists()}
-        with self._workers() as parallel:
-            results = parallel(joblib.delayed(_on_one_thread)(function, *r) for r in todo.items())
-            progress = tqdm(
-                results,
-                desc=label or function.__name__,
-                initial=len(runs) - len(todo),
-                total=len(runs),
-                disable=None,
-            )
-            for path, result in progress:
-                joblib.dump(result, path.with_suffix(".part"))
-                path.with_suffix(".part").replace(path)
-        return [joblib.load(path) for path, _ in runs]
+    def simulate(
+        self, *args: Any, sources: Sequence[str] = ("fusionitr",), **kwargs: Any
+    ) -> fusionitr.study.Study:
+        """:func:`fusionitr.study.simulation_study`, with this folder and these workers."""
+        with self._running(sources) as settings:
+            return fusionitr.study.simulation_study(*args, **kwargs, **settings)
 
     def table(self, name: str, table: pd.DataFrame) -> None:
         """Print a table and save it as CSV."""
@@ -90,14 +75,15 @@ class Study:
         pyplot.close(figure)
 
     @contextmanager
-    def _workers(self) -> Iterator[joblib.Parallel]:
+    def _running(self, sources: Sequence[str]) -> Iterator[dict[str, Any]]:
+        settings = {"folder": self.folder / "runs", "sources": [ROOT / name for name in sources]}
         if self.dask is None:
-            yield joblib.Parallel(self.n_jobs, return_as="generator_unordered")
+            yield settings | {"n_jobs": self.n_jobs}
             return
         from distributed import Client
 
         with Client(self.dask), joblib.parallel_config(backend="dask"):
-            yield joblib.Parallel(-1, return_as="generator_unordered")
+            yield settings | {"n_jobs": -1}
 
 
 def _importable(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -105,16 +91,3 @@ def _importable(function: Callable[..., Any]) -> Callable[..., Any]:
     if function.__module__ == "__main__" and (spec := function.__globals__["__spec__"]):
         return getattr(importlib.import_module(spec.name), function.__name__)
     return function
-
-
-def _on_one_thread(function: Callable[..., Any], path: Path, task: tuple[Any, ...]) -> Any:
-    with threadpool_limits(1):
-        return path, function(*task)
-
-
-def _fingerprint(paths: Iterable[Path]) -> str:
-    digest = hashlib.sha256()
-    for path in paths:
-        for file in sorted(path.rglob("*.py")) if path.is_dir() else [path]:
-            digest.update(file.read_bytes())
-    return digest.hexdigest()[:12]
