@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from fusionitr.inputs.arrays import Floats, Ints
+from fusionitr.kernels.cholesky import solve_factored
 from fusionitr.kernels.compiling import compiled
 from fusionitr.kernels.quadratic import Quadratic, evaluate
 from fusionitr.kernels.total_variation import sort_positions
@@ -52,7 +53,7 @@ def fusion_newton(
         return 2 * spent
     step, moved = np.zeros(runs), np.empty(coef.shape)
     before = _descent(quadratic, lam, weights, coef, run, step)
-    _solve(factor, step)
+    solve_factored(factor, step)
     _travel(factor, lam, weights, run, column, level, step)
     for a in range(arms):
         for k in range(columns):
@@ -159,8 +160,8 @@ def _travel(
 
         # How all levels respond to a unit force that pushes these two apart.
         for r in range(runs):
-            response[r] = (r == high) - (r == low)
-        _solve(factor, response)
+            response[r] = int(r == high) - int(r == low)
+        solve_factored(factor, response)
         for m in range(stuck):
             add_multiple(response, held[m, low] - held[m, high], held[m])
         give = response[high] - response[low]
@@ -201,20 +202,3 @@ def _weight_between(weights: Floats, run: Ints, k: int, low: int, high: int) -> 
             for b in range(len(run)):
                 total += weights[a, b] if run[b, k] == high else 0.0
     return total
-
-
-@compiled
-def _solve(factor: Floats, x: Floats) -> None:
-    """Overwrite ``x`` with the solution of ``factor @ factor.T @ solution = x``."""
-    first = 0
-    while first < len(x) and x[first] == 0:
-        first += 1
-    for i in range(first, len(x)):
-        known = 0.0
-        for j in range(max(first, 0), i):  # an index known not to be negative lets this vectorise
-            known += factor[i, j] * x[j]
-        x[i] = (x[i] - known) / factor[i, i]
-    for i in range(len(x) - 1, -1, -1):
-        x[i] = solved = x[i] / factor[i, i]
-        for j in range(i):
-            x[j] -= solved * factor[i, j]

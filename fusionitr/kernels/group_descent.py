@@ -9,8 +9,9 @@ objective. Only FISTA's residual decides convergence.
 import numpy as np
 
 from fusionitr.inputs.arrays import Floats
+from fusionitr.kernels.cholesky import factorise, solve_factored
 from fusionitr.kernels.compiling import compiled
-from fusionitr.kernels.group_prox import block_stop, shrink
+from fusionitr.kernels.group_prox import Blocks, shrink
 from fusionitr.kernels.quadratic import Quadratic, evaluate
 from fusionitr.kernels.vectors import add_multiple, assign, dot
 
@@ -24,7 +25,7 @@ def group_descent(
     quadratic: Quadratic,
     curvature: Floats,
     lam: float,
-    parameters: Floats,
+    blocks: Blocks,
     coef: Floats,
     spent: int,
     goal: float,
@@ -32,39 +33,38 @@ def group_descent(
     """The polish of :class:`GroupLasso`; see :class:`Kernel`."""
     # A state is the coefficients and the loss's gradient there, which extrapolate alike.
     states, changes = np.empty((MEMORY, 2, *coef.shape)), np.zeros((MEMORY, *coef.shape))
-    state, mass = np.empty((2, *coef.shape)), _masses(quadratic.gram, curvature, parameters)
+    state, mass = np.empty((2, *coef.shape)), _masses(quadratic.gram, curvature, blocks)
     assign(state[0], coef)
     evaluate(quadratic, state[0], state[1])
     for sweep in range(MAX_ROUNDS * MEMORY):
         i = sweep % MEMORY
-        if not _sweep(quadratic, lam, parameters, mass, state[0], state[1], changes[i]) > goal:
+        if not _sweep(quadratic, lam, blocks, mass, state[0], state[1], changes[i]) > goal:
             break
         assign(states[i], state)
         if i == MEMORY - 1:
             mixed = _extrapolate(states, changes, curvature)
-            if _rise(lam, parameters, state, mixed) < 0:
+            if _rise(lam, blocks, state, mixed) < 0:
                 assign(state, mixed)
     assign(coef, state[0])
     return 0
 
 
 @compiled
-def _masses(gram: Floats, curvature: Floats, parameters: Floats) -> Floats:
-    """Curvatures above each block's Hessian, by Gershgorin's bound; rows follow ``parameters``."""
-    mass, first = np.zeros(curvature.shape[::-1]), 0
-    while first < len(mass):
-        stop = block_stop(parameters, first)
+def _masses(gram: Floats, curvature: Floats, blocks: Blocks) -> Floats:
+    """Curvatures above each block's Hessian, by Gershgorin's bound; rows follow ``blocks``."""
+    mass = np.zeros(curvature.shape[::-1])
+    for g in range(len(blocks.weight)):
+        first, stop = blocks.start[g], blocks.start[g + 1]
         for i in range(first, stop):
-            k = int(parameters[0, i])
+            k = blocks.column[i]
             for a in range(len(gram)):
                 mass[i, a] = curvature[a, k]
                 for other in range(first, stop):
-                    j = int(parameters[0, other])
+                    j = blocks.column[other]
                     if j != k:
                         mass[i, a] += abs(gram[a, k, j]) * np.sqrt(
                             curvature[a, k] / curvature[a, j]
                         )
-        first = stop
     return mass
 
 
@@ -72,7 +72,7 @@ def _masses(gram: Floats, curvature: Floats, parameters: Floats) -> Floats:
 def _sweep(
     quadratic: Quadratic,
     lam: float,
-    parameters: Floats,
+    blocks: Blocks,
     mass: Floats,
     coef: Floats,
     gradient: Floats,
@@ -81,24 +81,23 @@ def _sweep(
     """Update each block, then the shared coefficients. Returns the size of the change."""
     gram, low_rank, _, _ = quadratic
     arms, columns = coef.shape
-    values, first, moved = np.empty((columns, arms)), 0, 0.0
-    while first < columns:
-        stop, squares = block_stop(parameters, first), 0.0
+    values, moved = np.empty((columns, arms)), 0.0
+    for g in range(len(blocks.weight)):
+        first, stop, squares = blocks.start[g], blocks.start[g + 1], 0.0
         for i in range(first, stop):
-            k = int(parameters[0, i])
+            k = blocks.column[i]
             for a in range(arms):
                 values[i, a] = coef[a, k] - gradient[a, k] / mass[i, a]
                 squares += coef[a, k] ** 2
-        shrink(values[first:stop], mass[first:stop], lam * parameters[2, first], np.sqrt(squares))
+        shrink(values[first:stop], mass[first:stop], lam * blocks.weight[g], np.sqrt(squares))
         for i in range(first, stop):
-            k = int(parameters[0, i])
+            k = blocks.column[i]
             for a in range(arms):
                 step = change[a, k] = values[i, a] - coef[a, k]
                 if step != 0:
                     coef[a, k], moved = values[i, a], moved + mass[i, a] * step**2
                     for j in range(columns):
                         gradient[a, j] += step * gram[a, k, j]
-        first = stop
     for r in range(len(low_rank)):
         add_multiple(gradient.reshape(-1), -dot(low_rank[r], change.reshape(-1)), low_rank[r])
     return float(np.sqrt(moved))
@@ -114,29 +113,25 @@ def _extrapolate(states: Floats, changes: Floats, curvature: Floats) -> Floats:
             total, one, other = 0.0, changes[i], changes[j]
             for entry in range(curvature.size):
                 total += curvature.flat[entry] * one.flat[entry] * other.flat[entry]
-            products[i, j] = products[j, i] = total * (1 + 1e-10 * (i == j))
-    for i in range(MEMORY):  # Gauss-Jordan elimination; NaN is caught by the caller's comparison
-        for j in range(MEMORY):
-            if j != i:
-                multiple = -products[j, i] / products[i, i]
-                shares[j] += multiple * shares[i]
-                add_multiple(products[j], multiple, products[i])
+            products[i, j] = total * (1 + 1e-10 * (i == j))
+    factorise(products)  # a failure leaves numbers that the caller's comparison turns down
+    solve_factored(products, shares)
     total, mixed = 0.0, np.zeros(states.shape[1:])
     for i in range(MEMORY):
-        total += shares[i] / products[i, i]
+        total += shares[i]
     for i in range(MEMORY):
-        add_multiple(mixed, shares[i] / products[i, i] / total, states[i])
+        add_multiple(mixed, shares[i] / total, states[i])
     return mixed
 
 
 @compiled
-def _rise(lam: float, parameters: Floats, old: Floats, new: Floats) -> float:
+def _rise(lam: float, blocks: Blocks, old: Floats, new: Floats) -> float:
     """The objective's change between two states, from differences, so that it keeps its digits."""
-    rise, first = 0.0, 0
-    while first < parameters.shape[1]:
-        stop, squares, growth = block_stop(parameters, first), 0.0, 0.0
-        for i in range(first, stop):
-            k = int(parameters[0, i])
+    rise = 0.0
+    for g in range(len(blocks.weight)):
+        squares = growth = 0.0
+        for i in range(blocks.start[g], blocks.start[g + 1]):
+            k = blocks.column[i]
             for a in range(old.shape[1]):
                 step = new[0, a, k] - old[0, a, k]
                 rise += step * (new[1, a, k] + old[1, a, k]) / 2
@@ -144,6 +139,5 @@ def _rise(lam: float, parameters: Floats, old: Floats, new: Floats) -> float:
                 growth += step * (new[0, a, k] + old[0, a, k])
         if growth != 0:
             norms = np.sqrt(squares) + np.sqrt(max(squares + growth, 0.0))
-            rise += lam * parameters[2, first] * growth / norms
-        first = stop
+            rise += lam * blocks.weight[g] * growth / norms
     return rise

@@ -1,53 +1,65 @@
-"""The proxes of the l2 and l-infinity norms under a diagonal metric.
+"""The proxes of the l2 and l-infinity norms under a diagonal metric."""
 
-The kernels' parameters are three rows: the columns sorted by block, their block, their weight.
-"""
+from typing import NamedTuple
 
 import numpy as np
 
-from fusionitr.inputs.arrays import Floats
+from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.kernels.compiling import compiled
+
+
+class Blocks(NamedTuple):
+    """Block ``g`` has the columns ``column[start[g]:start[g + 1]]`` and weighs ``weight[g]``."""
+
+    column: Ints
+    start: Ints
+    weight: Floats
+
+
+class SparseBlocks(NamedTuple):
+    """Blocks, and the (M, d) weights of a lasso on the entries."""
+
+    blocks: Blocks
+    lasso: Floats
 
 
 @compiled
 def l2_group_prox(
-    point: Floats, metric: Floats, lam: float, parameters: Floats, memory: Floats, out: Floats
+    point: Floats, metric: Floats, lam: float, blocks: Blocks, _: None, out: Floats
 ) -> None:
     """Shrink each block towards 0."""
-    values, mass, first = _by_block(point, parameters), _by_block(metric, parameters), 0
-    while first < len(values):
-        stop = block_stop(parameters, first)
-        shrink(values[first:stop], mass[first:stop], lam * parameters[2, first], 0.0)
-        first = stop
-    _by_arm(values, parameters, out)
+    values, mass = _by_block(point, blocks.column), _by_block(metric, blocks.column)
+    for g, weight in enumerate(blocks.weight):
+        first, stop = blocks.start[g], blocks.start[g + 1]
+        shrink(values[first:stop], mass[first:stop], lam * weight, 0.0)
+    _by_arm(values, blocks.column, out)
 
 
 @compiled
 def linf_group_prox(
-    point: Floats, metric: Floats, lam: float, parameters: Floats, memory: Floats, out: Floats
+    point: Floats, metric: Floats, lam: float, blocks: Blocks, _: None, out: Floats
 ) -> None:
     """Clip each block at the level ``t`` where ``sum(m * max(|v| - t, 0)) = threshold``."""
-    values, mass, first = _by_block(point, parameters), _by_block(metric, parameters), 0
-    while first < len(values):
-        stop = block_stop(parameters, first)
+    values, mass = _by_block(point, blocks.column), _by_block(metric, blocks.column)
+    for g, weight in enumerate(blocks.weight):
+        first, stop = blocks.start[g], blocks.start[g + 1]
         block, block_mass = values[first:stop].reshape(-1), mass[first:stop].reshape(-1)
-        level = clipping_level(block, block_mass, len(block), lam * parameters[2, first])
+        level = clipping_level(block, block_mass, len(block), lam * weight)
         for i in range(len(block)):
             block[i] = min(max(block[i], -level), level)
-        first = stop
-    _by_arm(values, parameters, out)
+    _by_arm(values, blocks.column, out)
 
 
 @compiled
 def sparse_group_prox(
-    point: Floats, metric: Floats, lam: float, parameters: Floats, memory: Floats, out: Floats
+    point: Floats, metric: Floats, lam: float, weights: SparseBlocks, _: None, out: Floats
 ) -> None:
     """Soft-threshold the entries, then shrink the columns; this is exact in any diagonal metric."""
     soft = np.empty(point.shape)
     for i in range(point.size):
-        threshold = lam * parameters.flat[i] / metric.flat[i]
+        threshold = lam * weights.lasso.flat[i] / metric.flat[i]
         soft.flat[i] = point.flat[i] - min(max(point.flat[i], -threshold), threshold)
-    l2_group_prox(soft, metric, lam, parameters[len(point) :], memory, out)
+    l2_group_prox(soft, metric, lam, weights.blocks, None, out)
 
 
 @compiled
@@ -101,26 +113,17 @@ def clipping_level(values: Floats, mass: Floats, size: int, threshold: float) ->
 
 
 @compiled
-def block_stop(parameters: Floats, first: int) -> int:
-    """Where the block that starts at ``first`` stops."""
-    stop = first + 1
-    while stop < parameters.shape[1] and parameters[1, stop] == parameters[1, first]:
-        stop += 1
-    return stop
-
-
-@compiled
-def _by_block(coef: Floats, parameters: Floats) -> Floats:
+def _by_block(coef: Floats, column: Ints) -> Floats:
     """The transpose, with its rows sorted by block."""
     values = np.empty(coef.shape[::-1])
     for i in range(len(values)):
         for a in range(len(coef)):
-            values[i, a] = coef[a, int(parameters[0, i])]
+            values[i, a] = coef[a, column[i]]
     return values
 
 
 @compiled
-def _by_arm(values: Floats, parameters: Floats, out: Floats) -> None:
+def _by_arm(values: Floats, column: Ints, out: Floats) -> None:
     for i in range(len(values)):
         for a in range(len(out)):
-            out[a, int(parameters[0, i])] = values[i, a] + 0.0  # turns -0.0 into 0.0
+            out[a, column[i]] = values[i, a] + 0.0  # turns -0.0 into 0.0

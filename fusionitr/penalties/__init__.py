@@ -1,8 +1,7 @@
 """Penalties on the (arms, columns) coefficient matrix."""
 
-from fusionitr.penalties.algebra import Scaled, Sum
-from fusionitr.penalties.base import Penalty
-from fusionitr.penalties.concave import MCP, SCAD, Concave, Log
+from fusionitr.penalties.base import Penalty, Scaled, Sum
+from fusionitr.penalties.concave import MCP, SCAD, AnyPenalty, Concave, Log
 from fusionitr.penalties.fusion import PairwiseFusion
 from fusionitr.penalties.graphs import (
     GraphFusion,
@@ -16,10 +15,12 @@ from fusionitr.penalties.group_lasso import GroupLasso
 from fusionitr.penalties.ridge_fusion import RidgeFusion
 from fusionitr.penalties.row_fusion import L2Fusion, LinfFusion
 from fusionitr.penalties.sparse_group_lasso import SparseGroupLasso
+from fusionitr.penalties.terms import Terms
 
 __all__ = [
     "MCP",
     "SCAD",
+    "AnyPenalty",
     "Concave",
     "GraphFusion",
     "GroupLasso",
@@ -32,6 +33,7 @@ __all__ = [
     "Scaled",
     "SparseGroupLasso",
     "Sum",
+    "Terms",
     "class_graph",
     "combination_graph",
     "dose_ladder",

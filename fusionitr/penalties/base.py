@@ -1,20 +1,23 @@
-"""What a penalty is."""
+"""What a penalty is, and the penalties that its own operations make: multiples and sums."""
 
-import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import cache
+import copy
+from collections.abc import Callable, Sequence
+from functools import cache, wraps
 from numbers import Real
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import cvxpy as cp
 import numpy as np
 
 from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Bools, Floats
-from fusionitr.kernels.quadratic import Quadratic
+from fusionitr.kernels.projections import Kind
+from fusionitr.penalties.expressions import as_convex_scalar, blaming, minimum
+from fusionitr.penalties.parameters import Parametrised
+from fusionitr.penalties.reading import is_homogeneous, outline, read
+from fusionitr.penalties.terms import Terms
 
-_SCALES = (1.0, 2.0**16, 2.0**48)
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 class Kernel(NamedTuple):
@@ -22,8 +25,8 @@ class Kernel(NamedTuple):
 
     ``prox(point, metric, lam, parameters, memory, out)`` writes into ``out`` the minimiser of
     ``sum(metric * (B - point)**2) / 2 + lam * P(B)``. On entry ``out`` and ``memory`` hold what the
-    previous call left, as a warm start that changes no answer beyond FISTA's tolerance. All arrays
-    are contiguous floats: ``memory`` has three axes and the others two.
+    previous call left, as a warm start that changes no answer. ``parameters`` and ``memory`` are
+    arrays or named tuples of the kernel's choosing.
 
     ``exact`` says that the prox gives fused entries identical numbers, and dropped ones 0.
 
@@ -33,44 +36,55 @@ class Kernel(NamedTuple):
     root of ``curvature``, that FISTA accepts.
     """
 
-    prox: Callable[[Floats, Floats, float, Floats, Floats, Floats], None]
-    parameters: Floats
-    memory: Floats
+    prox: Callable[..., None]
+    parameters: Any
+    memory: Any
     exact: bool = True
-    polish: Callable[[Quadratic, Floats, float, Floats, Floats, int, float], int] | None = None
+    polish: Callable[..., int] | None = None
 
 
-class Penalty:
+class Penalty(Parametrised):
     """A convex function ``P`` of the (M, d) matrix that has one row of coefficients for each arm.
 
-    Only :meth:`expression` is required. Add :meth:`prox` to run FISTA, :meth:`bind` to match
-    labels, and :meth:`sizes` with :meth:`reweighted` to take adaptive weights. Penalties add and
-    scale: ``a + 0.5 * b``.
+    Only :meth:`expression` is required, and the rest is read from it. Add :meth:`prox` to run
+    FISTA, :meth:`bind` to match labels, and :meth:`sizes` with :meth:`reweighted` to choose the
+    terms that take adaptive weights. Penalties add and scale: ``a + 0.5 * b``.
 
     Examples
     --------
     >>> class Lasso(Penalty):
     ...     def expression(self, coef):
     ...         return cp.sum(cp.abs(coef))
-    >>> Lasso().value(np.array([[1.0, -2.0], [0.0, 3.0]]))
-    6.0
+    >>> Lasso().value(np.array([[1.0, -2.0], [0.0, 3.0]])), Lasso().terms((2, 2))
+    (6.0, Terms(4 L1))
     """
 
-    def __init_subclass__(cls) -> None:
-        """Forget the inherited shortcuts that a subclass's own formula has made untrue."""
-        if "expression" in vars(cls):
-            for name in {"value", "ignores_shift", "sizes"} - set(vars(cls)):
-                setattr(cls, name, vars(Penalty)[name])
-
     def expression(self, coef: cp.Expression) -> cp.Expression:
-        """``P(coef)`` as a convex, scalar cvxpy expression. This is the penalty's definition."""
+        """``P(coef)`` as a convex, scalar cvxpy expression. This is the penalty's definition.
+
+        It is minimised over any cvxpy variables that it makes for itself.
+        """
         raise InputError(f"{type(self).__name__} must define expression(self, coef).")
+
+    def checked_expression(self, coef: cp.Expression) -> cp.Expression:
+        """:meth:`expression`, refused with the reason unless it is scalar and provably convex."""
+        with blaming(type(self).__name__, coef.shape):
+            return as_convex_scalar(self.expression(coef), type(self).__name__)
+
+    def terms(self, shape: tuple[int, ...]) -> Terms | None:
+        """The penalty as norms, squares and constraints of affine maps, or None if it is not."""
+        coef = cp.Variable(shape)
+        expression = self.checked_expression(coef)
+        with blaming(type(self).__name__, shape):
+            return read(expression, coef)
 
     def value(self, coef: Floats) -> float:
         """``P(coef)`` for an array."""
         expression = self.checked_expression(cp.Constant(coef))
-        with _blaming(self, np.shape(coef)):
-            return float(expression.value)
+        if expression.variables() and (terms := self.terms(np.shape(coef))):
+            return terms.value(coef)
+        with blaming(type(self).__name__, np.shape(coef)):
+            return minimum(expression)
 
     def prox(self, coef: Floats, step: float) -> Floats:
         """The minimiser of ``|B - coef|**2 / 2 + step * P(B)``; the scalar step includes lambda."""
@@ -82,13 +96,12 @@ class Penalty:
 
         With it, FISTA is indifferent to the columns' scales and the arms' sizes.
         """
-        kernel = self.kernel(coef.shape)
-        if kernel is None:
-            raise InputError(f"{type(self).__name__} has no prox.")
-        out = np.zeros(coef.shape)
         point, metric = np.array(coef, dtype=float, order="C"), np.ascontiguousarray(1 / steps)
-        kernel.prox(point, metric, 1.0, kernel.parameters, kernel.memory, out)
-        return out
+        if self.defines("kernel") and (kernel := self.kernel(point.shape)):
+            out = np.zeros(point.shape)
+            kernel.prox(point, metric, 1.0, kernel.parameters, kernel.memory, out)
+            return out
+        raise InputError(f"{type(self).__name__} has no prox.")
 
     def kernel(self, shape: tuple[int, ...]) -> Kernel | None:
         """A compiled prox for coefficients of this shape, with fresh memory."""
@@ -102,7 +115,7 @@ class Penalty:
         return self
 
     def sizes(self, coef: Floats) -> Floats | None:
-        """The size of each term, for a penalty that is a weighted sum of nonnegative terms."""
+        """The size of each term, for a penalty that says itself what its weighted terms are."""
         return None
 
     def reweighted(self, factors: Floats) -> "Penalty":
@@ -111,115 +124,295 @@ class Penalty:
 
     def adapted(self, coef: Floats, cap: float) -> "Penalty":
         """This penalty under the adaptive weights ``min(cap, 1 / size)`` of a first estimate."""
-        sizes = self.sizes(coef)
-        return self if sizes is None else self.reweighted(1 / np.maximum(sizes, 1 / cap))
+        penalty = self.weighable()
+        sizes = penalty.sizes(coef)
+        return self if sizes is None else penalty.reweighted(1 / np.maximum(sizes, 1 / cap))
+
+    def takes_weights(self, shape: tuple[int, ...]) -> bool:
+        """Whether it has terms for adaptive weights and concave forms to act on."""
+        return self.weighable().sizes(np.zeros(shape)) is not None
 
     def ignores_shift(self, shape: tuple[int, ...]) -> Bools:
-        """The columns in which adding one number to every arm leaves the penalty unchanged.
+        """The columns in which adding one number to every arm is known to change nothing."""
+        terms = self._outline(shape)
+        return terms.ignores_shift() if terms else np.zeros(shape[1], dtype=bool)
 
-        A convex function that is finite and constant along one whole line is so along all that
-        are parallel to it. The line is tried at very different scales, since a kink may lie far.
-        """
-        probe = np.random.default_rng(0).normal(size=shape)
-
-        def ignores(shift: Floats) -> bool:
-            return all(
-                _constant(self.value(c * (probe + s * shift)) for s in (0, 9, -9)) for c in _SCALES
-            )
-
-        if ignores(1 + probe[0] ** 2):
-            return np.ones(shape[1], dtype=bool)
-        return np.array([ignores(column) for column in np.eye(shape[1])])
+    def fuses_rows(self, shape: tuple[int, ...]) -> bool:
+        """Whether it makes whole rows of pairs of arms equal, so that its path is a tree."""
+        terms = self._outline(shape)
+        return terms is not None and terms.fuses_rows()
 
     def is_norm(self, shape: tuple[int, ...]) -> bool:
-        """Whether ``P(c * B) = c * P(B)`` for ``c > 0``, tried at very different scales."""
-        probe = np.random.default_rng(0).normal(size=shape)
-        return all(
-            _constant(self.value(c * side) / c for c in (2.0**-30, *_SCALES[1:]))
-            for side in (probe, -probe)
-        )
-
-    def checked_expression(self, coef: cp.Expression) -> cp.Expression:
-        """:meth:`expression`, refused with the reason unless it is scalar and provably convex."""
-        with _blaming(self, coef.shape):
-            name, found = type(self).__name__, self.expression(coef)
-        if isinstance(found, int | float):
-            return cp.Constant(found)
-        if not isinstance(found, cp.Expression) or found.size != 1:
-            what = f"has shape {found.shape}" if hasattr(found, "shape") else f"is {found!r}"
-            raise InputError(f"{name}.expression must return one cvxpy scalar, but it {what}.")
-        if not found.is_convex():
-            raise InputError(
-                f"{name}.expression is not convex, or cvxpy cannot prove that it is (its curvature "
-                f"is {found.curvature.lower()}). Rewrite it with cvxpy's convex atoms, or for a "
-                "concave penalty wrap a convex one in Log, SCAD or MCP."
-            )
-        return found if found.ndim == 0 else cp.sum(found)
+        """Whether ``P(c * B) = c * P(B)`` for ``c > 0`` is known to hold."""
+        terms = self.terms(shape)
+        return terms.is_norm() if terms else is_homogeneous(self.expression(cp.Variable(shape)))
 
     def defines(self, method: str) -> bool:
-        """Whether a subclass has replaced this optional method."""
-        return getattr(type(self), method) is not getattr(Penalty, method)
+        """Whether it has this optional method, written for its expression and not a parent's."""
+        return _defines(cast(type, type(self)), method)
 
     @property
     def prox_form(self) -> str | None:
-        """The method that FISTA calls: the one defined last, and among those the fastest."""
-        return _prox_facts(cast(type, type(self)))[0]
+        """The method that FISTA calls: a prox written in NumPy, or else a compiled one."""
+        return next(filter(self.defines, ("prox_diagonal", "prox", "kernel")), None)
 
     @property
     def has_prox(self) -> bool:
-        """Whether there is a prox that was written for this expression, not for a parent's."""
-        return _prox_facts(cast(type, type(self)))[1]
+        """Whether it has a prox of its own, which makes FISTA its default solver."""
+        return self.prox_form is not None
+
+    @property
+    def convex(self) -> "Penalty":
+        """Itself, as a concave form's ``convex`` is the penalty inside it."""
+        return self
+
+    def cached(self) -> "Penalty":
+        """The same function, which reads its expression at most once for each shape."""
+        declared = any(map(self.defines, ("terms", "value", "ignores_shift", "is_norm")))
+        return self if declared else Reading(self)
+
+    def weighable(self) -> "Penalty":
+        """The same function with ``sizes``: its own, or else those of its norms and hinges."""
+        return self if self.defines("sizes") else Reading(self)
+
+    def _outline(self, shape: tuple[int, ...]) -> Terms | None:
+        coef = cp.Variable(shape)
+        return self.terms(shape) or outline(self.checked_expression(coef), coef)
 
     def __add__(self, other: Any) -> "Penalty":
-        from fusionitr.penalties.algebra import Sum
-
         if isinstance(other, Penalty):
             return Sum(self, other)
         return self if isinstance(other, int) and other == 0 else NotImplemented  # 0 starts sum()
 
     def __mul__(self, factor: Any) -> "Penalty":
-        from fusionitr.penalties.algebra import scale
-
-        return scale(self, factor) if isinstance(factor, Real) else NotImplemented
+        return Scaled(self, factor) if isinstance(factor, Real) else NotImplemented
 
     def __truediv__(self, divisor: Any) -> "Penalty":
         return self * (1 / divisor) if isinstance(divisor, Real) else NotImplemented
 
-    __radd__, __rmul__ = __add__, __mul__
+    def __rmul__(self, factor: Any) -> "Penalty":
+        return self * factor
 
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}()"
-
-
-def _constant(values: Iterator[float]) -> bool:
-    """Whether the values are finite and equal. Two infinities prove nothing."""
-    with np.errstate(all="ignore"):
-        first = next(values)
-        return math.isfinite(first) and all(math.isclose(v, first, rel_tol=1e-12) for v in values)
-
-
-@contextmanager
-def _blaming(penalty: Penalty, shape: tuple[int, ...]) -> Iterator[None]:
-    """Say which expression failed and on what shape, which inside ``SCAF`` the user cannot know."""
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:
-        raise InputError(
-            f"{type(penalty).__name__}.expression fails when coef has shape {shape}, arms by "
-            f"columns. {type(error).__name__}: {str(error).strip()}"
-        ) from error
+    __radd__ = __add__
 
 
 @cache
-def _prox_facts(kind: type) -> tuple[str | None, bool]:
-    """A class's ``prox_form`` and ``has_prox``, which depend on where it defines its methods."""
+def _defines(kind: type, method: str) -> bool:
+    owner = next(parent for parent in kind.__mro__ if {method, "expression"} & set(vars(parent)))
+    return owner is not Penalty and method in vars(owner)
 
-    def age(method: str) -> int:
-        return next(i for i, parent in enumerate(kind.__mro__) if method in vars(parent))
 
-    forms = ("kernel", "prox_diagonal", "prox")
-    own = [form for form in forms if getattr(kind, form) is not getattr(Penalty, form)]
-    form = min(own, key=age, default=None)
-    return form, form is not None and age(form) <= age("expression")
+def shortcut(method: Method) -> Method:
+    """Mark a method as true of its class's expression alone, and not of a subclass's other one."""
+    name = method.__name__
+
+    @wraps(method)
+    def guarded(self: Penalty, argument: Any) -> Any:
+        return (method if self.defines(name) else getattr(Penalty, name))(self, argument)
+
+    return cast(Method, guarded)
+
+
+class Reading(Penalty):
+    """A penalty through the terms that are read from it, with a factor on each norm and hinge."""
+
+    def __init__(self, base: Penalty, factors: Floats | None = None) -> None:
+        self.base, self.factors = base, factors
+        self._read: dict[tuple[int, ...], Terms | None] = {}
+
+    def expression(self, coef: cp.Expression) -> cp.Expression:
+        terms = None if self.factors is None else self.terms(coef.shape)
+        return terms.expression(coef) if terms else self.base.checked_expression(coef)
+
+    def terms(self, shape: tuple[int, ...]) -> Terms | None:
+        if shape not in self._read:
+            self._read[shape] = self.base.terms(shape)
+        terms = self._read[shape]
+        if self.factors is None:
+            return terms
+        if terms is None or np.shape(self.factors) != (terms.adaptable.sum(),):
+            raise InputError(f"{self!r} has the weights of another shape than {shape}.")
+        factors = np.ones(len(terms.kind))
+        factors[terms.adaptable] = self.factors
+        return terms.times(factors)
+
+    def value(self, coef: Floats) -> float:
+        terms = self.terms(np.shape(coef))
+        return terms.value(coef) if terms else self.base.value(coef)
+
+    def bind(self, treatments: Sequence[Any], columns: Sequence[Any]) -> "Reading":
+        base = self.base.bind(treatments, columns)
+        return self if base is self.base else Reading(base, self.factors)
+
+    def sizes(self, coef: Floats) -> Floats | None:
+        terms = self.terms(np.shape(coef))
+        return terms.sizes(coef)[terms.adaptable] if terms and terms.adaptable.any() else None
+
+    def reweighted(self, factors: Floats) -> Self:
+        changed = copy.copy(self)
+        changed.factors = factors if self.factors is None else self.factors * factors
+        return changed
+
+    def fuses_rows(self, shape: tuple[int, ...]) -> bool:
+        declared = self.base.defines("fuses_rows")
+        return self.base.fuses_rows(shape) if declared else super().fuses_rows(shape)
+
+    def __repr__(self) -> str:
+        return repr(self.base) if self.factors is None else f"reweighted {self.base!r}"
+
+
+class Scaled(Penalty):
+    """``P(B) = factor * base(B)``, with whatever prox and adaptive weights ``base`` has."""
+
+    def __init__(self, base: Penalty, factor: Any) -> None:
+        if not 0 <= factor < np.inf:
+            raise InputError(
+                f"A penalty's factor must be finite and not negative, or the product is not "
+                f"convex; it is {factor!r}."
+            )
+        self.base, self.factor = base, float(factor)
+
+    def expression(self, coef: cp.Expression) -> cp.Expression:
+        expression = self.base.checked_expression(coef)
+        return self.factor * expression if self.factor else cp.Constant(0.0)
+
+    def terms(self, shape: tuple[int, ...]) -> Terms | None:
+        if not self.factor:
+            return Terms.of(shape, Kind.L1, np.zeros((0, shape[0] * shape[1])), [])
+        terms = self.base.terms(shape)
+        return terms and terms.times(self.factor)
+
+    def value(self, coef: Floats) -> float:
+        return self.factor and self.factor * self.base.value(coef)
+
+    def prox(self, coef: Floats, step: float) -> Floats:
+        return self.base.prox(coef, self.factor * step) if self.factor else np.array(coef, float)
+
+    def prox_diagonal(self, coef: Floats, steps: Floats) -> Floats:
+        if not self.factor:
+            return np.array(coef, float)
+        return self.base.prox_diagonal(coef, self.factor * steps)
+
+    def kernel(self, shape: tuple[int, ...]) -> Kernel | None:
+        factors = np.full_like(self.sizes(np.zeros(shape)), self.factor)
+        return self.base.reweighted(factors).kernel(shape)
+
+    def bind(self, treatments: Sequence[Any], columns: Sequence[Any]) -> "Scaled":
+        return Scaled(self.base.bind(treatments, columns), self.factor)
+
+    def sizes(self, coef: Floats) -> Floats | None:
+        return self.base.sizes(coef)
+
+    def reweighted(self, factors: Floats) -> "Scaled":
+        return Scaled(self.base.reweighted(factors), self.factor)
+
+    def adapted(self, coef: Floats, cap: float) -> "Scaled":
+        return Scaled(self.base.adapted(coef, cap), self.factor)
+
+    def ignores_shift(self, shape: tuple[int, ...]) -> Bools:
+        return self.base.ignores_shift(shape) | (self.factor == 0)
+
+    def fuses_rows(self, shape: tuple[int, ...]) -> bool:
+        return self.factor > 0 and self.base.fuses_rows(shape)
+
+    def is_norm(self, shape: tuple[int, ...]) -> bool:
+        return self.base.is_norm(shape)
+
+    def defines(self, method: str) -> bool:
+        return self.base.defines(method)
+
+    def cached(self) -> "Scaled":
+        return Scaled(self.base.cached(), self.factor)
+
+    def weighable(self) -> "Scaled":
+        return Scaled(self.base.weighable(), self.factor)
+
+    def __repr__(self) -> str:
+        base = f"({self.base!r})" if isinstance(self.base, Sum) else repr(self.base)
+        return f"{self.factor:g} * {base}"
+
+
+class Sum(Penalty):
+    """``P(B) = sum of part(B) over the parts``. As parameters they are ``0``, ``1`` and so on.
+
+    Examples
+    --------
+    >>> from fusionitr.penalties import GroupLasso, PairwiseFusion
+    >>> penalty = PairwiseFusion() + 0.5 * GroupLasso()
+    >>> penalty.value(np.array([[3.0], [4.0]])), penalty.get_params()["1__factor"]
+    (3.5, 0.5)
+    """
+
+    def __init__(self, *parts: Penalty) -> None:
+        if not (parts and all(isinstance(part, Penalty) for part in parts)):
+            raise InputError(f"Only convex penalties can be added, as in Log(a + b), not {parts}.")
+        self.parts: list[Penalty] = [
+            inner for part in parts for inner in (part.parts if isinstance(part, Sum) else [part])
+        ]
+        self.shape: tuple[int, ...] | None = None
+
+    def expression(self, coef: cp.Expression) -> cp.Expression:
+        return sum(part.checked_expression(coef) for part in self.parts)
+
+    def terms(self, shape: tuple[int, ...]) -> Terms | None:
+        found = [terms for part in self.parts if (terms := part.terms(shape))]
+        return Terms.total(found) if len(found) == len(self.parts) else None
+
+    def value(self, coef: Floats) -> float:
+        return sum(part.value(coef) for part in self.parts)
+
+    def bind(self, treatments: Sequence[Any], columns: Sequence[Any]) -> "Sum":
+        bound = self._each(lambda part: part.bind(treatments, columns))
+        bound.shape = (len(treatments), len(columns))
+        return bound
+
+    def sizes(self, coef: Floats) -> Floats | None:
+        """The parts' sizes, end to end. A part that has none keeps its weights."""
+        found = [sizes.ravel() for part in self.parts if (sizes := part.sizes(coef)) is not None]
+        return np.concatenate(found) if found else None
+
+    def reweighted(self, factors: Floats) -> "Sum":
+        if self.shape is None:
+            raise InputError("A sum must be bound before it is reweighted: call bind first.")
+        zeros = np.zeros(self.shape)
+
+        def with_its_share(part: Penalty) -> Penalty:
+            nonlocal factors
+            if (sizes := part.sizes(zeros)) is None:
+                return part
+            own, factors = np.split(factors, [sizes.size])
+            return part.reweighted(own.reshape(sizes.shape))
+
+        return self._each(with_its_share)
+
+    def adapted(self, coef: Floats, cap: float) -> "Sum":
+        return self._each(lambda part: part.adapted(coef, cap))
+
+    def ignores_shift(self, shape: tuple[int, ...]) -> Bools:
+        return np.logical_and.reduce([part.ignores_shift(shape) for part in self.parts])
+
+    def fuses_rows(self, shape: tuple[int, ...]) -> bool:
+        return any(part.fuses_rows(shape) for part in self.parts)
+
+    def is_norm(self, shape: tuple[int, ...]) -> bool:
+        return all(part.is_norm(shape) for part in self.parts)
+
+    def cached(self) -> "Sum":
+        return self._each(lambda part: part.cached())
+
+    def weighable(self) -> "Sum":
+        return self._each(lambda part: part.weighable())
+
+    def _each(self, change: Callable[[Penalty], Penalty]) -> "Sum":
+        changed = copy.copy(self)
+        changed.parts = [change(part) for part in self.parts]
+        return changed
+
+    def _arguments(self) -> dict[str, Any]:
+        return {str(i): part for i, part in enumerate(self.parts)}
+
+    def _rebuilt(self, arguments: dict[str, Any]) -> Self:
+        return type(self)(*arguments.values())
+
+    def __repr__(self) -> str:
+        return " + ".join(map(repr, self.parts))

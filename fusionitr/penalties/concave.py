@@ -2,9 +2,9 @@
 
 import copy
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any, Self
 
-import cvxpy as cp
 import numpy as np
 
 from fusionitr.errors import InputError
@@ -21,44 +21,86 @@ class Concave(Penalty):
     """
 
     def __init__(self, base: Penalty) -> None:
-        if not (isinstance(base, Penalty) and base.defines("sizes")):
+        if not isinstance(base, Penalty):
             raise InputError(
-                f"{type(self).__name__} wraps a convex penalty that defines sizes and reweighted, "
-                f"such as PairwiseFusion(); it was given {base!r}."
+                f"{type(self).__name__} wraps a convex penalty, such as PairwiseFusion(); it was "
+                f"given {base!r}."
             )
         self.base = base
 
     def height(self, sizes: Floats, lam: float) -> Floats:
-        """``rho(sizes)``. The objective holds ``lam`` times this."""
-        raise NotImplementedError
+        """``rho(sizes)``, which is 0 at 0. The objective holds ``lam`` times this."""
+        raise InputError(f"{type(self).__name__} must define height(self, sizes, lam).")
 
     def slope(self, sizes: Floats, lam: float) -> Floats:
         """The derivative of ``rho``."""
-        raise NotImplementedError
+        raise InputError(f"{type(self).__name__} must define slope(self, sizes, lam).")
+
+    @property
+    def convex(self) -> Penalty:
+        """The convex penalty inside."""
+        return self.base
 
     def tangent(self, coef: Floats, lam: float) -> Penalty:
         """The convex penalty that, up to a constant, touches this one from above at ``coef``."""
-        return self.base.reweighted(self.slope(np.asarray(self.base.sizes(coef)), lam))
+        slopes = self.slope(self._sizes(coef), lam)
+        if not (np.isfinite(slopes) & (slopes >= 0)).all():
+            raise InputError(f"The slope of {self!r} must be finite and not negative, also at 0.")
+        return self.base.weighable().reweighted(slopes)
 
     def total(self, coef: Floats, lam: float) -> float:
         """The concave penalty at ``coef``, before it is multiplied by ``lam``."""
-        sizes = np.asarray(self.base.sizes(coef))
-        return self.base.reweighted(self.height(sizes, lam) / np.where(sizes, sizes, 1)).value(coef)
-
-    def expression(self, coef: cp.Expression) -> cp.Expression:
-        raise InputError(
-            f"{self!r} is not convex, so it has no cvxpy expression. Solve it on its own; the "
-            "solution's penalty is the last convex problem."
-        )
+        sizes = self._sizes(coef)
+        chords = self.height(sizes, lam) / np.where(sizes, sizes, 1)
+        return self.base.weighable().reweighted(chords).value(coef)
 
     def bind(self, treatments: Sequence[Any], columns: Sequence[Any]) -> Self:
-        bound = copy.copy(self)
-        bound.base = self.base.bind(treatments, columns)
-        return bound
+        """This form of the penalty inside, aligned to the labels."""
+        return self.around(self.base.bind(treatments, columns).weighable())
 
-    def __repr__(self) -> str:
-        settings = (f"{name}={value!r}" for name, value in vars(self).items() if name != "base")
-        return f"{type(self).__name__}({', '.join([repr(self.base), *settings])})"
+    def around(self, base: Penalty) -> Self:
+        """The same form of another penalty."""
+        changed = copy.copy(self)
+        changed.base = base
+        return changed
+
+    def adapted(self, coef: Floats, cap: float) -> Self:
+        """Itself: a concave form finds its own weights."""
+        return self
+
+    def takes_weights(self, shape: tuple[int, ...]) -> bool:
+        """Whether the penalty inside has terms for this form to act on."""
+        return self.base.takes_weights(shape)
+
+    def fuses_rows(self, shape: tuple[int, ...]) -> bool:
+        """Whether the penalty inside makes whole rows of pairs of arms equal."""
+        return self.base.fuses_rows(shape)
+
+    def _sizes(self, coef: Floats) -> Floats:
+        if (sizes := self.base.weighable().sizes(coef)) is None:
+            raise InputError(
+                f"{type(self).__name__} acts on norms and hinges, and none could be read from "
+                f"{self.base!r}. Give it the methods sizes and reweighted."
+            )
+        return np.asarray(sizes)
+
+    def __add__(self, other: Any) -> Self:
+        raise InputError(
+            f"{self!r} is not convex and cannot be added to. Add the convex penalties first, as "
+            f"in {type(self).__name__}(a + b)."
+        )
+
+    def __mul__(self, factor: Any) -> Self:
+        return self.around(self.base * factor) if isinstance(factor, Real) else NotImplemented
+
+    def __truediv__(self, divisor: Any) -> Self:
+        return self.around(self.base / divisor)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+
+AnyPenalty = Penalty | Concave
+"""What a solver takes."""
 
 
 class Log(Concave):

@@ -3,15 +3,16 @@
 import cvxpy as cp
 import numpy as np
 
-from fusionitr.inputs.arrays import Bools, Floats
+from fusionitr.inputs.arrays import Floats
 from fusionitr.kernels.distances import l1_distances
 from fusionitr.kernels.fusion_newton import fusion_newton
+from fusionitr.kernels.projections import Kind
 from fusionitr.kernels.total_variation import total_variation_prox
 from fusionitr.penalties.base import Kernel
-from fusionitr.penalties.weights import PairWeighted
+from fusionitr.penalties.pairs import PairPenalty
 
 
-class PairwiseFusion(PairWeighted):
+class PairwiseFusion(PairPenalty):
     """``P(B) = sum over l < t of weights[l, t] * |B[l] - B[t]|_1``.
 
     Equation (7) of Ma, Zeng and Liu (2022).
@@ -28,20 +29,13 @@ class PairwiseFusion(PairWeighted):
            [8.]])
     """
 
-    def expression(self, coef: cp.Expression) -> cp.Expression:
-        first, second, weights = self.edges(coef.shape[0])
-        if not len(weights):
-            return cp.Constant(0.0)
-        return weights @ cp.sum(cp.abs(coef[first] - coef[second]), axis=1)
+    kind = Kind.L1
 
-    def sizes(self, coef: Floats) -> Floats:
+    def distance(self, differences: cp.Expression) -> cp.Expression:
+        return cp.sum(cp.abs(differences), axis=1)
+
+    def distances(self, coef: Floats) -> Floats:
         return l1_distances(np.ascontiguousarray(coef, dtype=float))
-
-    def value(self, coef: Floats) -> float:
-        return float(np.vdot(self.pair_weights(len(coef)), self.sizes(coef))) / 2
-
-    def ignores_shift(self, shape: tuple[int, ...]) -> Bools:
-        return np.ones(shape[1], dtype=bool)
 
     def kernel(self, shape: tuple[int, ...]) -> Kernel:
         arms, columns = shape

@@ -37,6 +37,7 @@ class GraphFusion(PairwiseFusion):
 
     def __init__(self, graph: nx.Graph) -> None:
         super().__init__(graph_weights(graph))
+        self.graph = graph
 
     def bind(self, treatments: Sequence[Any], columns: Sequence[Any]) -> Self:
         nodes = set(self.labels or ())

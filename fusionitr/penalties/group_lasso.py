@@ -4,12 +4,15 @@ from typing import Any, Self
 
 import cvxpy as cp
 import numpy as np
+from scipy import sparse
 
 from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Bools, Floats, Ints
 from fusionitr.kernels.group_descent import group_descent
-from fusionitr.kernels.group_prox import l2_group_prox, linf_group_prox
-from fusionitr.penalties.base import Kernel
+from fusionitr.kernels.group_prox import Blocks, l2_group_prox, linf_group_prox
+from fusionitr.kernels.projections import Kind
+from fusionitr.penalties.base import Kernel, shortcut
+from fusionitr.penalties.terms import Terms
 from fusionitr.penalties.weights import ColumnWeighted
 
 
@@ -42,7 +45,7 @@ class GroupLasso(ColumnWeighted):
         self.blocks = None if blocks is None else np.unique(blocks, return_inverse=True)[1]
 
     def expression(self, coef: cp.Expression) -> cp.Expression:
-        block, weights = self._terms(coef.shape[1])
+        block, weights = self._blocks(coef.shape[1])
         if not weights.any():
             return cp.Constant(0.0)
         used = np.flatnonzero(weights)
@@ -50,33 +53,53 @@ class GroupLasso(ColumnWeighted):
             return weights[used] @ cp.norm(coef[:, used], self.norm, axis=0)
         return sum(weights[g] * cp.norm(cp.vec(coef[:, block == g], "F"), self.norm) for g in used)
 
+    @shortcut
+    def terms(self, shape: tuple[int, ...]) -> Terms:
+        (order, start, weights), (arms, d) = self.sorted_blocks(shape[1]), shape
+        entries = sparse.eye_array(arms * d, format="csr")[
+            np.add.outer(order, d * np.arange(arms)).ravel()
+        ]
+        kind = Kind.L2 if self.norm == 2 else Kind.LINF
+        return Terms.of(shape, kind, entries, weights, arms * np.diff(start))
+
+    @shortcut
     def sizes(self, coef: Floats) -> Floats:
-        block, weights = self._terms(coef.shape[1])
+        block, weights = self._blocks(coef.shape[1])
         if self.norm == 2:
             return np.sqrt(np.bincount(block, np.einsum("ak,ak->k", coef, coef)))
         largest = np.zeros(len(weights))
         np.maximum.at(largest, block, np.abs(coef).max(axis=0))
         return largest
 
+    @shortcut
     def reweighted(self, factors: Floats) -> Self:
         factors = factors if self.blocks is None else factors[self.blocks]
         return self._with(self.column_weights(len(factors)) * factors)
 
+    @shortcut
     def value(self, coef: Floats) -> float:
-        return float(self._terms(coef.shape[1])[1] @ self.sizes(coef))
+        return float(self._blocks(coef.shape[1])[1] @ self.sizes(coef))
 
+    @shortcut
     def ignores_shift(self, shape: tuple[int, ...]) -> Bools:
         return self.column_weights(shape[1]) == 0
 
-    def kernel(self, shape: tuple[int, ...]) -> Kernel:
-        block, weights = self._terms(shape[1])
-        order = np.argsort(block, kind="stable")
-        parameters = np.array([order, block[order], weights[block[order]]], dtype=float)
-        if self.norm == 2:
-            return Kernel(l2_group_prox, parameters, np.zeros((1, 1, 1)), polish=group_descent)
-        return Kernel(linf_group_prox, parameters, np.zeros((1, 1, 1)))
+    @shortcut
+    def is_norm(self, shape: tuple[int, ...]) -> bool:
+        return True
 
-    def _terms(self, columns: int) -> tuple[Ints, Floats]:
+    def kernel(self, shape: tuple[int, ...]) -> Kernel:
+        if self.norm == 2:
+            return Kernel(l2_group_prox, self.sorted_blocks(shape[1]), None, polish=group_descent)
+        return Kernel(linf_group_prox, self.sorted_blocks(shape[1]), None)
+
+    def sorted_blocks(self, columns: int) -> Blocks:
+        """The columns, block by block."""
+        block, weights = self._blocks(columns)
+        start = np.append(0, np.bincount(block).cumsum())
+        return Blocks(np.argsort(block, kind="stable"), start, weights)
+
+    def _blocks(self, columns: int) -> tuple[Ints, Floats]:
         """Each column's block and each block's weight."""
         weights = self.column_weights(columns)
         if self.blocks is None:
@@ -88,6 +111,3 @@ class GroupLasso(ColumnWeighted):
         if (by_block[self.blocks] != weights).any():
             raise InputError("The columns of one block must have the same weight.")
         return self.blocks, by_block
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}(norm={self.norm!r})"

@@ -1,40 +1,20 @@
 """Pairwise fusion in the l2 and l-infinity norms, under which whole rows fuse at once."""
 
-from typing import Any, ClassVar
-
 import cvxpy as cp
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from fusionitr.inputs.arrays import Bools, Floats
+from fusionitr.inputs.arrays import Floats
+from fusionitr.kernels.projections import Kind
 from fusionitr.kernels.row_flows import row_fusion_prox
 from fusionitr.penalties.base import Kernel
-from fusionitr.penalties.weights import PairWeighted
+from fusionitr.penalties.pairs import PairPenalty
 
 
-class RowFusion(PairWeighted):
-    """``P(B) = sum over l < t of weights[l, t] * |B[l] - B[t]|``, in a subclass's norm."""
-
-    norm: ClassVar[Any]
-
-    def expression(self, coef: cp.Expression) -> cp.Expression:
-        first, second, weights = self.edges(coef.shape[0])
-        if not len(weights):
-            return cp.Constant(0.0)
-        return weights @ cp.norm(coef[first] - coef[second], self.norm, axis=1)
-
-    def sizes(self, coef: Floats) -> Floats:
-        return cdist(coef, coef, "euclidean" if self.norm == 2 else "chebyshev")
-
-    def value(self, coef: Floats) -> float:
-        return float(np.vdot(self.pair_weights(len(coef)), self.sizes(coef))) / 2
-
-    def ignores_shift(self, shape: tuple[int, ...]) -> Bools:
-        return np.ones(shape[1], dtype=bool)
-
+class RowFusion(PairPenalty):
     def kernel(self, shape: tuple[int, ...]) -> Kernel:
         edges = np.column_stack(self.edges(shape[0]))
-        parameters = np.vstack([[self.norm == 2, 0, 0], edges])
+        parameters = np.vstack([[self.kind == Kind.L2, 0, 0], edges])
         return Kernel(row_fusion_prox, parameters, np.zeros((2, len(edges), shape[1])))
 
 
@@ -52,7 +32,13 @@ class L2Fusion(RowFusion):
            [2.4, 3.2]])
     """
 
-    norm = 2
+    kind = Kind.L2
+
+    def distance(self, differences: cp.Expression) -> cp.Expression:
+        return cp.norm(differences, 2, axis=1)
+
+    def distances(self, coef: Floats) -> Floats:
+        return cdist(coef, coef, "euclidean")
 
 
 class LinfFusion(RowFusion):
@@ -69,4 +55,10 @@ class LinfFusion(RowFusion):
            [1., 3.]])
     """
 
-    norm = "inf"
+    kind = Kind.LINF
+
+    def distance(self, differences: cp.Expression) -> cp.Expression:
+        return cp.norm(differences, "inf", axis=1)
+
+    def distances(self, coef: Floats) -> Floats:
+        return cdist(coef, coef, "chebyshev")

@@ -5,12 +5,15 @@ from typing import Any, Self
 
 import cvxpy as cp
 import numpy as np
+from scipy import sparse
 
 from fusionitr.errors import InputError
-from fusionitr.inputs.arrays import Floats
-from fusionitr.kernels.group_prox import sparse_group_prox
-from fusionitr.penalties.base import Kernel
+from fusionitr.inputs.arrays import Bools, Floats
+from fusionitr.kernels.group_prox import SparseBlocks, sparse_group_prox
+from fusionitr.kernels.projections import Kind
+from fusionitr.penalties.base import Kernel, shortcut
 from fusionitr.penalties.group_lasso import GroupLasso
+from fusionitr.penalties.terms import Terms
 from fusionitr.penalties.weights import ColumnWeighted
 
 
@@ -51,21 +54,35 @@ class SparseGroupLasso(ColumnWeighted):
         shares = np.append(np.full(shape[0], self.l1_ratio), 1 - self.l1_ratio)
         return np.outer(shares, self.column_weights(shape[1])) * self.factors
 
+    @shortcut
+    def terms(self, shape: tuple[int, ...]) -> Terms:
+        weights = self.term_weights(shape)
+        lasso = Terms.of(shape, Kind.L1, sparse.eye_array(weights[:-1].size), weights[:-1].ravel())
+        return Terms.total([lasso, GroupLasso(2, weights[-1]).terms(shape)])
+
+    @shortcut
     def sizes(self, coef: Floats) -> Floats:
         return np.vstack([np.abs(coef), np.linalg.norm(coef, axis=0)])
 
+    @shortcut
     def reweighted(self, factors: Floats) -> Self:
         changed = copy.copy(self)
         changed.factors = self.factors * factors
         return changed
 
+    @shortcut
     def value(self, coef: Floats) -> float:
         return float(np.vdot(self.term_weights(coef.shape), self.sizes(coef)))
 
+    @shortcut
+    def ignores_shift(self, shape: tuple[int, ...]) -> Bools:
+        return self.term_weights(shape).sum(axis=0) == 0
+
+    @shortcut
+    def is_norm(self, shape: tuple[int, ...]) -> bool:
+        return True
+
     def kernel(self, shape: tuple[int, ...]) -> Kernel:
         weights = self.term_weights(shape)
-        group = GroupLasso(2, weights[-1]).kernel(shape)
-        return Kernel(sparse_group_prox, np.vstack([weights[:-1], group.parameters]), group.memory)
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}(l1_ratio={self.l1_ratio:g})"
+        blocks = GroupLasso(2, weights[-1]).sorted_blocks(shape[1])
+        return Kernel(sparse_group_prox, SparseBlocks(blocks, weights[:-1]), None)

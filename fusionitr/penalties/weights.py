@@ -56,41 +56,13 @@ class Weighted(Penalty):
         changed.weights = weights
         return changed
 
-
-class PairWeighted(Weighted):
-    """A penalty with a weight for each pair of arms: a symmetric array, or a labelled table."""
-
-    def __init__(self, weights: Any = None) -> None:
-        labels = weights.index if isinstance(weights, pd.DataFrame) else None
-        if labels is not None:
-            if set(labels) != set(weights.columns):
-                raise InputError("A table of fusion weights needs the same labels on both axes.")
-            weights = weights[labels]
-        self._store(weights, labels)
-        if (w := self.weights) is not None:
-            if w.ndim != 2 or w.shape != w.T.shape or (abs(w - w.T) > 1e-10 * w).any():
-                raise InputError("Fusion weights must be a symmetric (arms, arms) matrix.")
-            self.weights = (w + w.T) / 2
-
-    def pair_weights(self, arms: int) -> Floats:
-        """The (M, M) weights. The diagonal is never used."""
-        return self._weights((arms, arms), "arms")
-
-    def edges(self, arms: int) -> tuple[Any, Any, Floats]:
-        """The pairs ``l < t`` that have a positive weight, and their weights."""
-        weights = self.pair_weights(arms)
-        first, second = np.nonzero(np.triu(weights, 1))
-        return first, second, weights[first, second]
-
-    def bind(self, treatments: Sequence[Any], columns: Sequence[Any]) -> Self:
-        return self._matched(treatments, "arms")
-
-    def reweighted(self, factors: Floats) -> Self:
-        return self._with(self.pair_weights(len(factors)) * factors)
-
-    def __repr__(self) -> str:
-        shown = "" if self.weights is None else f"weights on {len(self.weights)} arms"
-        return f"{type(self).__name__}({shown})"
+    def _arguments(self) -> dict[str, Any]:
+        arguments = super()._arguments()
+        if "weights" in arguments and self.labels is not None and self.weights is not None:
+            axes = [pd.Index(self.labels, tupleize_cols=False)] * self.weights.ndim
+            table = pd.Series if self.weights.ndim == 1 else pd.DataFrame
+            arguments["weights"] = table(self.weights, *axes)
+        return arguments
 
 
 class ColumnWeighted(Weighted):

@@ -91,7 +91,6 @@ def test_values_by_hand(penalty, by_hand):
 def test_the_prox_agrees_with_the_expression(penalty):
     result = check_penalty(penalty)
     assert result.passed, result
-    assert "prox_diagonal" in result.methods
 
 
 @pytest.mark.parametrize("penalty", [*BUILT_IN, PairwiseFusion() + Lasso()], ids=repr)
@@ -137,8 +136,6 @@ def test_a_multiple_is_a_larger_lambda(loss, penalty):
 @pytest.mark.parametrize(
     ("penalty", "solver"),
     [
-        (PairwiseFusion() + 5 * GraphFusion(dose_ladder(list("edcba"))), "fista"),
-        (PairwiseFusion() + GroupLasso(weights=[0, 9]), "fista"),
         (PairwiseFusion() + GroupLasso("inf"), "clarabel"),
         (ProxLasso() + L2Fusion(), "clarabel"),
     ],
