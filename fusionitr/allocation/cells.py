@@ -12,6 +12,7 @@ from fusionitr.allocation.limits import check_cells
 from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.inputs.covariates import listed
+from fusionitr.inputs.positions import positions
 
 
 @dataclass(frozen=True)
@@ -149,15 +150,6 @@ def canonical_order(labels: Sequence[Any]) -> Ints:
         return np.lexsort((words, [float(word) for word in words]))
     except ValueError:
         return np.argsort(words)
-
-
-def positions(labels: Sequence[Any], known: Sequence[Any], name: str) -> Ints:
-    """Where each label stands among the known ones. The text "1" finds the number 1."""
-    place = {key: i for i, label in enumerate(known) for key in (str(label), label)}
-    found = [place.get(label, place.get(str(label), -1)) for label in labels]
-    if unknown := [label for label, i in zip(labels, found, strict=True) if i < 0]:
-        raise InputError(f"{name} has {listed(unknown)}, which is not among {listed(list(known))}.")
-    return np.array(found, dtype=np.intp)
 
 
 def whole(value: Any, name: str, least: int) -> int:

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fusionitr.allocation.cells import Cells, canonical_order, positions
+from fusionitr.allocation.cells import Cells, canonical_order
 from fusionitr.allocation.state import TrialState
 from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.inputs.labels import encode_labels, refuse_lookalikes
 from fusionitr.inputs.limits import check_size
+from fusionitr.inputs.positions import positions
 from fusionitr.inputs.trial import check_indexes
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from fusionitr.allocation.assignment import Policy, Recruiter, check_startup
 from fusionitr.allocation.boundaries import OneLook
-from fusionitr.allocation.cells import Cells, positions, positive, whole
+from fusionitr.allocation.cells import Cells, positive, whole
 from fusionitr.allocation.evidence import Evidence
 from fusionitr.allocation.limits import MAX_BATCH, MAX_BATCH_CELLS, check_limit
 from fusionitr.allocation.log import Log, direction, refuse_slip
@@ -23,6 +23,7 @@ from fusionitr.allocation.text import group_lines, table_lines
 from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Floats
 from fusionitr.inputs.covariates import listed
+from fusionitr.inputs.positions import positions
 
 
 @dataclass(frozen=True, eq=False, repr=False)
