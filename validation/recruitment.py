@@ -107,7 +107,7 @@ def error_criteria(study: Study, runs: int) -> None:
 def repeated_looks(study: Study, runs: int, quick: bool) -> None:
     """The worst rate of errors over the worlds in which arms tie, and the patients needed."""
     tasks = [
-        (outcomes, *world, 200 if quick else 1000, runs, SEED)
+        (outcomes, *world, 200 if quick else 1000, runs, SEED + 1)
         for outcomes in (*NOISES, "binary")
         for world in tied_worlds(outcomes)[:: 7 if quick else 1]
     ]

@@ -23,16 +23,14 @@ SHAPES = ((1, 2), (4, 2), (1, 10), (3, 4))
 def tied_worlds(outcomes: str) -> list[tuple[np.ndarray, np.ndarray]]:
     """Means and standard deviations under which any claim of a best arm is wrong.
 
-    For each shape, the arms' standard deviations are equal or range from 1 to 3; binary outcomes
-    have a rate of 0.5 or 0.1.
+    Two arms tie for best. Any others lie far below, which leaves a wrong claim likeliest. The
+    arms' standard deviations are equal or the first is 3; binary outcomes have a best rate of 0.5
+    or 0.1.
     """
+    arms = [np.broadcast_to(np.arange(shape[1]), shape) for shape in SHAPES]
     if outcomes == "binary":
-        return [(np.full(shape, rate), np.ones(shape)) for shape in SHAPES for rate in (0.5, 0.1)]
-    return [
-        (np.zeros(shape), np.ones(shape) * np.linspace(1, widest, shape[1]))
-        for shape in SHAPES
-        for widest in (1, 3)
-    ]
+        return [(np.where(j < 2, p, p / 10), np.ones(j.shape)) for j in arms for p in (0.5, 0.1)]
+    return [(np.where(j < 2, 0, -3.0), np.where(j < 1, sd, 1.0)) for j in arms for sd in (1, 3)]
 
 
 def watch(
@@ -99,7 +97,7 @@ def patients_needed(shape: tuple[int, int], gap: float, runs: int, seed: int) ->
     """
     means = np.zeros(shape)
     means[:, 0] = gap
-    seen = watch("normal", means, np.ones(shape), int(70 * means.size / gap**2), runs, seed)
+    seen = watch("normal", means, np.ones(shape), int(85 * means.size / gap**2), runs, seed)
     stopped = seen["right"].cumsum(axis=0) > 0
     return {
         "one look": 1 + np.flatnonzero(seen["right_once"].mean(axis=1) >= 0.8)[0],

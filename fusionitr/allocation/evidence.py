@@ -7,8 +7,9 @@ A cell whose first outcomes lie close together gets few patients, so the policy 
 variances too small, and skewed means off centre. We therefore multiply each cell's variance by
 ``1 + 2 / sqrt(d)``, for d degrees of freedom, but by 1.6 at most. Skewness g lengthens one tail of
 the t statistic, by a factor near ``1 + g t / (3 sqrt(n))`` in Edgeworth's expansion; for t near 3
-we multiply the variance by ``1 + 2 |g| / sqrt(n)`` as well. For an outcome with two values we
-instead add one outcome of each kind to each cell, as Agresti and Caffo do.
+we multiply the variance by ``1 + 2 |g| / sqrt(n)`` as well. For an outcome with two values, adding
+one outcome of each kind to each cell takes the place of that factor, as in Agresti and Caffo's
+interval.
 """
 
 from dataclasses import dataclass
@@ -24,17 +25,16 @@ from fusionitr.inputs.arrays import Floats, Ints
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """Each cell's count and sample mean, and the centre, variance and freedom of its interval.
+    """Each cell's count and sample mean, and the centre and variance of its interval.
 
     The arrays are (subpopulations, arms), or (runs, subpopulations, arms) for many trials. The
-    variance is NaN until the cell has two outcomes.
+    count and variance are NaN until the cell has two outcomes.
     """
 
     n: Floats
     means: Floats
     centres: Floats
     spread: Floats
-    freedom: Floats
     level: float
     boundary: EveryLook | OneLook
 
@@ -55,17 +55,15 @@ class Evidence:
         if (values := _two_values(outcomes)) is not None:
             low, high = values
             centres = (n * means + low + high) / (n + 2)
-            spread, freedom = (centres - low) * (high - centres) / (n + 2), np.full(n.shape, 1e12)
+            spread = (centres - low) * (high - centres) / (n + 2)
         else:
-            freedom = n - 1
-            total, degrees = (np.nansum(x, (-2, -1), keepdims=True) for x in (squares, freedom))
-            alike = 3 * total / np.where(total > 0, degrees, np.nan)
+            total, freedom = (np.nansum(x, (-2, -1), keepdims=True) for x in (squares, n - 1))
+            alike = 3 * total / np.where(total > 0, freedom, np.nan)
             squares = np.where(squares > 0, squares, alike)
-            skew = np.abs(cubes) / squares**1.5  # g / sqrt(n)
-            caution = np.minimum(1 + 2 / np.sqrt(freedom), 1.6) * (1 + 2 * skew)
-            spread = squares / freedom * caution / n
+            spread = squares / (n - 1) / n * (1 + 2 * np.abs(cubes) / squares**1.5)
+        spread *= np.minimum(1 + 2 / np.sqrt(n - 1), 1.6)
         boundary = OneLook() if single_look else EveryLook()
-        return cls(n, means, centres, spread, freedom, level, boundary)
+        return cls(n, means, centres, spread, level, boundary)
 
     @property
     def comparisons(self) -> int:
@@ -118,7 +116,7 @@ class Evidence:
     def _contrast(self, j: Ints, k: Ints) -> tuple[Floats, Floats, Floats, Floats]:
         """The centre, standard error, Welch's degrees of freedom and size of j against k."""
         spread = _at(self.spread, j) + _at(self.spread, k)
-        one, other = ((_at(self.spread, a) / spread) ** 2 / _at(self.freedom, a) for a in (j, k))
+        one, other = ((_at(self.spread, a) / spread) ** 2 / (_at(self.n, a) - 1) for a in (j, k))
         size = 1 / (1 / _at(self.n, j) + 1 / _at(self.n, k))
         return _at(self.centres, j) - _at(self.centres, k), np.sqrt(spread), 1 / (one + other), size
 

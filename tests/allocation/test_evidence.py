@@ -77,10 +77,11 @@ def test_a_leader_is_settled_when_its_interval_against_every_rival_excludes_the_
 
 
 @pytest.mark.parametrize(("no", "yes"), [(0, 1), (False, True), (10, 30)])
-def test_two_valued_outcomes_get_the_agresti_caffo_interval(no, yes):
+def test_two_valued_outcomes_gain_one_outcome_of_each_kind(no, yes):
     rows = {"subpopulation": 1, "treatment": 8 * [10] + 8 * [30], "outcome": 4 * [yes] + 12 * [no]}
     best = report(pd.DataFrame(rows), single_look=True).best.iloc[0]
-    half = stats.norm.ppf(0.975) * (0.5 * 0.5 / 10 + 0.1 * 0.9 / 10) ** 0.5
+    v = 1.6 * np.array([0.5 * 0.5, 0.1 * 0.9]) / 10
+    half = stats.t.ppf(0.975, 7 * v.sum() ** 2 / (v @ v)) * v.sum() ** 0.5
     assert (best["best"], best["runner_up"]) == (10, 30)
     expected = np.array([0.5, 0.4 - half, 0.4 + half]) * (yes - no)
     assert best[["difference", "lower", "upper"]].tolist() == pytest.approx(expected)
