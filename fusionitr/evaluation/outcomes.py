@@ -11,6 +11,7 @@ from fusionitr.inputs.bases import Features
 from fusionitr.inputs.folds import shuffled_rows
 from fusionitr.inputs.learners import fit_weighted, seeded
 from fusionitr.inputs.trial import Trial
+from fusionitr.propensity.confounders import confounding_features
 from fusionitr.propensity.ridge import cross_validated_ridge
 
 OutcomeModel = Callable[[Floats], Floats]
@@ -24,9 +25,8 @@ def cross_fit_outcomes(
 ) -> list[OutcomeModel]:
     """Return for each fold a model fitted to the other folds."""
     if regressor is None:
-        features = Features.fit(trial)
-        if trial.propensity is None:  # with known ones, no product can bias the value
-            features = features.with_products(trial)
+        known = trial.propensity is not None  # then no term that is left out can bias the value
+        features = Features.fit(trial) if known else confounding_features(trial, splines=True)
         return list(cross_validated_ridge(trial, features, folds)[:-1])
     if not hasattr(regressor, "predict"):
         raise InputError(f"An outcome model needs predict, which {regressor!r} lacks.")

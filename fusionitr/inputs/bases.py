@@ -1,29 +1,45 @@
-"""What the default models of the propensity and of the outcome are linear in."""
+"""What the default models of the propensity, the outcome and censoring are linear in."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtri
+from scipy.special import ndtr
 
-from fusionitr.inputs.arrays import Floats, Ints
-from fusionitr.inputs.labels import rows_by_arm
+from fusionitr.inputs.arrays import Floats
 from fusionitr.inputs.learners import chunks
 from fusionitr.inputs.trial import Trial
 
-_MOST_SQUARED = 200  # with more columns than this, their squares and products are left out
-_MOST_PRODUCTS = 20
-_LEVEL = 0.01  # the chance that a randomised trial gets any product
+MOST_SQUARED = 200  # with more columns than this, their squares and products are left out
+_LEVELS = ndtr(np.linspace(-2.5, 2.5, 11))
+
+
+class Ramp(NamedTuple):
+    """A term that rises from -1 to 1 as a column goes from ``low`` to ``high``.
+
+    Between two neighbouring values it is a step. Ramps laid end to end make a linear spline.
+    """
+
+    column: int
+    low: float
+    high: float
+
+    def __call__(self, X: Floats) -> Floats:
+        return np.interp(X[:, self.column], (self.low, self.high), (-1.0, 1.0))
 
 
 @dataclass(frozen=True)
 class Features:
-    """Standardised covariates and their squares, cut off where an outlier would dominate."""
+    """Standardised covariates, cut off where an outlier would dominate, and terms made of them.
+
+    The columns are the covariates, the ramps, the covariates' squares, and the products of
+    ``pairs`` of the first two kinds.
+    """
 
     mean: Floats
     inverse_scale: Floats
+    ramps: tuple[Ramp, ...] = ()
     pairs: tuple[tuple[int, int], ...] = ()
-    """The covariates whose products are features too."""
 
     @classmethod
     def fit(cls, trial: Trial) -> "Features":
@@ -35,46 +51,26 @@ class Features:
         return cls(mean, np.divide(1, scale, out=np.zeros_like(scale), where=scale > 0))
 
     def __call__(self, X: Floats) -> Floats:
-        Z = self.standardised(X)
-        if Z.shape[1] > _MOST_SQUARED:
-            return Z
-        return np.column_stack([Z, Z * Z - 1, *(Z[:, j] * Z[:, k] for j, k in self.pairs)])
+        terms = self.terms(X)
+        if X.shape[1] > MOST_SQUARED:
+            return terms
+        products = (terms[:, j] * terms[:, k] for j, k in self.pairs)
+        return np.column_stack([terms, terms[:, : X.shape[1]] ** 2 - 1, *products])
 
-    def standardised(self, X: Floats) -> Floats:
-        return np.asarray(np.clip((X - self.mean) * self.inverse_scale, -4, 4))
-
-    def with_products(self, trial: Trial) -> "Features":
-        """These features, and the products of covariates whose covariance differs between arms.
-
-        Only such a product can confound in a way that the covariates' own terms miss. The choice
-        is an analysis of variance for each pair, and does not look at the outcome.
-        """
-        p, sizes = trial.X.shape[1], trial.arm_sizes
-        arms = np.flatnonzero(sizes > 1)
-        if not 2 <= p <= _MOST_SQUARED or len(arms) < 2:
-            return self
-        totals, between, fourth = np.zeros((3, p, p))
-        own = rows_by_arm(trial.arm, trial.n_arms)
-        for arm in arms:
-            first, second = np.zeros(p), np.zeros((p, p))
-            for weight, X in blocks_of(trial, own[arm]):
-                Z, root = self.standardised(X), np.sqrt(weight)[:, None]
-                first += weight @ Z
-                second += (rows := root * Z).T @ rows
-                fourth += (rows := rows * Z).T @ rows
-            second -= np.outer(first, first) / sizes[arm]
-            totals += second
-            between += second**2 / (sizes[arm] - 1)
-        df = (sizes[arms] - 1).sum()
-        variance = fourth / sizes[arms].sum() - (totals / df) ** 2
-        chi2 = (between - totals**2 / df) / np.where(variance > 1e-9, variance, np.inf)
-        chi2 = np.triu(chi2, 1).round(6).ravel()
-        best = np.argsort(-chi2, kind="stable")[:_MOST_PRODUCTS]
-        best = best[chi2[best] > chdtri(len(arms) - 1, _LEVEL / (p * (p - 1) / 2))]
-        return replace(self, pairs=tuple(divmod(k, p) for k in sorted(best.tolist())))
+    def terms(self, X: Floats) -> Floats:
+        """The standardised covariates and the ramps."""
+        Z = np.clip((X - self.mean) * self.inverse_scale, -4, 4)
+        return np.column_stack([Z, *(ramp(X) for ramp in self.ramps)]) if self.ramps else Z
 
 
-def blocks_of(trial: Trial, rows: Ints) -> Iterator[tuple[Floats, Floats]]:
-    """Yield the weights and covariates of these rows, a few at a time."""
-    for part in chunks(len(rows), 2 * trial.X.shape[1]):
-        yield trial.weight[rows[part]], trial.X[rows[part]]
+def knots_of(x: Floats, weight: Floats) -> Floats:
+    """The extremes of ``x``, and its distinct quantiles at evenly spaced normal scores.
+
+    They crowd where a skewed covariate does, and still reach into its tails.
+
+    >>> knots_of(np.arange(1.0, 101), np.ones(100))
+    array([  1.,   3.,   7.,  16.,  31.,  50.,  70.,  85.,  94.,  98., 100.])
+    """
+    order = np.argsort(x)
+    below = np.cumsum(weight[order])
+    return np.unique(x[order[[0, *np.searchsorted(below, _LEVELS * below[-1]), -1]]])

@@ -4,22 +4,22 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtrc
 from sklearn.linear_model import LogisticRegression
 
 from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Floats, Ints
-from fusionitr.inputs.bases import Features, blocks_of
+from fusionitr.inputs.bases import Features
 from fusionitr.inputs.folds import as_generator, make_folds, shuffled_rows
-from fusionitr.inputs.labels import rows_by_arm
 from fusionitr.inputs.learners import chunks, fit_weighted, seeded
 from fusionitr.inputs.trial import Trial
 from fusionitr.propensity.balancing import balancing_weights
+from fusionitr.propensity.confounders import confounding_features
+from fusionitr.propensity.imbalance import LEVEL, Anova
+from fusionitr.propensity.known import check_propensities
 
 FLOOR = 0.05
 """An estimate is raised to this share of 1/M, or of its arm's own share if that is smaller."""
 
-_LEVEL = 0.01  # of the test that the arms' covariates are alike
 _TRAINING_ENTRIES = 4_000_000  # rows times arms on which one logistic regression is trained
 
 
@@ -57,13 +57,15 @@ def estimate_propensity(
 ) -> Propensities:
     """Return the trial's own propensities if it has them, and otherwise cross-fitted estimates.
 
+    Its own are first checked, arm by arm, against who was treated.
+
     Parameters
     ----------
     classifier : scikit-learn classifier, optional
         It is fitted to the encoded covariates and the arm codes. The default uses the arms'
         shares, unless the covariates differ between arms (at the 1% level) and a multinomial
-        logistic regression on them, their squares and the products that differ between arms
-        predicts held-out arms better.
+        logistic regression on them, their squares and the steps, curves and products that differ
+        between arms predicts held-out arms better.
     cv
         As in :func:`~fusionitr.inputs.folds.make_folds`.
 
@@ -76,14 +78,16 @@ def estimate_propensity(
     arm shares; effective sample size 400
     """
     if trial.propensity is not None:
+        check_propensities(trial, trial.propensity)
         return _described(trial, trial.propensity, "known")
     if classifier is not None and not hasattr(classifier, "predict_proba"):
         raise InputError(f"A propensity model needs predict_proba, which {classifier!r} lacks.")
     share = (trial.arm_sizes / trial.weight.sum())[trial.arm]
-    if classifier is None and _Imbalance.measure(trial).p_value > _LEVEL:
+    features = confounding_features(trial) if classifier is None else None
+    if features is not None and Anova.of(trial, features).p_value > LEVEL:
         return _described(trial, share, "arm shares")
     rng = as_generator(random_state)
-    estimate = _cross_fit(trial, classifier, make_folds(trial, cv, rng), rng)
+    estimate = _cross_fit(trial, classifier, features, make_folds(trial, cv, rng), rng)
     floor = FLOOR * np.minimum(share, 1 / trial.n_arms)
     received = np.maximum(estimate, floor)
     if classifier is None and trial.weight @ np.log(received / share) <= 0:
@@ -109,7 +113,9 @@ def _described(
     return Propensities(received, source, floor, clipped, size)
 
 
-def _cross_fit(trial: Trial, classifier: Any, folds: Ints, rng: np.random.Generator) -> Floats:
+def _cross_fit(
+    trial: Trial, classifier: Any, features: Features | None, folds: Ints, rng: np.random.Generator
+) -> Floats:
     """Held-out probabilities of the received arm.
 
     A model supplies the ratio of an arm's probability to its share of the training rows. The
@@ -124,8 +130,8 @@ def _cross_fit(trial: Trial, classifier: Any, folds: Ints, rng: np.random.Genera
         seen = np.flatnonzero(train.arm_sizes)
         if len(seen) < 2:
             continue
-        if classifier is None:
-            model = _Logistic(train)
+        if features is not None:
+            model = _Logistic(train, features)
         else:
             model = fit_weighted(seeded(classifier, rng), train.X, train.arm, train.weight)
         correction = shares[seen] * train.weight.sum() / train.arm_sizes[seen]
@@ -138,46 +144,6 @@ def _cross_fit(trial: Trial, classifier: Any, folds: Ints, rng: np.random.Genera
     return received
 
 
-@dataclass(frozen=True)
-class _Imbalance:
-    """How far the features differ between arms.
-
-    ``explained`` is the share of each feature's variance that lies between arms, beyond chance.
-    ``p_value`` joins two analyses of variance: of the worst feature, and of all together.
-    """
-
-    features: Features
-    explained: Floats
-    variance: Floats
-    p_value: float
-
-    @classmethod
-    def measure(cls, trial: Trial) -> "_Imbalance":
-        features = Features.fit(trial).with_products(trial)
-        width = features(trial.X[:1]).shape[1]
-        sums, products = np.zeros((trial.n_arms, width)), np.zeros((width, width))
-        for arm, rows in enumerate(rows_by_arm(trial.arm, trial.n_arms)):
-            for weight, X in blocks_of(trial, rows):
-                block = features(X)
-                sums[arm] += weight @ block
-                block *= np.sqrt(weight)[:, None]
-                products += block.T @ block
-        sizes, n = trial.arm_sizes, trial.weight.sum()
-        mean, seen = sums.sum(axis=0) / n, sizes > 0
-        covariance = products / n - np.outer(mean, mean)
-        varies = np.diag(covariance) > 1e-9
-        variance = np.where(varies, np.diag(covariance), np.inf)
-        if not varies.any():
-            return cls(features, np.zeros(width), variance, 1.0)
-        chi2 = sizes[seen] @ (sums[seen] / sizes[seen, None] - mean) ** 2 / variance
-        df, tests = np.count_nonzero(seen) - 1, np.count_nonzero(varies)
-        # Correlated features spread their sum like fewer, larger ones (Satterthwaite).
-        spread = (covariance**2 / np.outer(variance, variance)).sum() / tests
-        together = chdtrc(df * tests / spread, chi2.sum() / spread)
-        p_value = 2 * min(tests * chdtrc(df, chi2.max()), together)
-        return cls(features, np.maximum(chi2 - df, 0) / n, variance, float(p_value))
-
-
 class _Logistic:
     """Multinomial logistic regression with a ridge penalty set from the data, without a search.
 
@@ -186,10 +152,10 @@ class _Logistic:
     variance here, since a marginal association understates a joint one.
     """
 
-    def __init__(self, trial: Trial) -> None:
-        imbalance = _Imbalance.measure(trial)
+    def __init__(self, trial: Trial, features: Features) -> None:
+        imbalance = Anova.of(trial, features)
         explained = np.minimum(imbalance.explained, 0.8)
-        self.features = imbalance.features
+        self.features = features
         self.scale = np.sqrt(2 * explained / imbalance.variance) / (1 - explained)
         self.model = LogisticRegression(max_iter=1000)
         self.model.fit(self.features(trial.X) * self.scale, trial.arm, trial.weight)

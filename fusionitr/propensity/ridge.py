@@ -44,8 +44,11 @@ class Ridge:
 
     def under(self, X: Floats, arm: Ints) -> Floats:
         """Each row's fitted value under one arm."""
-        coef = self._by_arm()[arm]
-        return np.asarray(coef[:, 0] + np.einsum("ij,ij->i", self.features(X), coef[:, 1:]))
+        coef = self._by_arm()
+        fitted = coef[arm, 0]
+        for rows in chunks(len(X), coef.shape[1]):
+            fitted[rows] += np.vecdot(self.features(X[rows]), coef[arm[rows], 1:])
+        return fitted
 
     def _by_arm(self) -> Floats:
         coef = np.tile(self.main, (len(self.effects), 1))
@@ -70,7 +73,7 @@ def cross_validated_ridge(
     array([[3., 4.]])
     """
     n_fits, own = folds.max() + 2, 1 + trial.X.shape[1]
-    mean = trial.y[0] + np.average(trial.y - trial.y[0], weights=trial.weight)
+    mean = np.average(trial.y, weights=trial.weight) if np.ptp(trial.y) else trial.y[0]
 
     def table(rows: Ints) -> Floats:
         columns = [np.ones(len(rows)), features(trial.X.take(rows, 0)), trial.y[rows] - mean]
@@ -93,6 +96,15 @@ def cross_validated_ridge(
         by_arms = np.hstack([c @ b[:, :own].T for c, (b, _) in zip(effects, blocks, strict=True)])
     main[:, 0] += mean
     return [Ridge(features, main[k], effects[:, k], penalty) for k in range(n_fits)]
+
+
+def held_out(fits: list[Ridge], trial: Trial, folds: Ints) -> Floats:
+    """Each row's fitted value under its own arm, from the fit without its fold."""
+    fitted = np.empty(len(trial))
+    for fold, fit in enumerate(fits):
+        rows = folds == fold
+        fitted[rows] = fit.under(trial.X[rows], trial.arm[rows])
+    return fitted
 
 
 def _compressed(table: Callable[[Ints], Floats], rows: Ints, folds: Ints) -> tuple[Floats, Ints]:
