@@ -9,6 +9,10 @@ class InputError(FusionitrError, ValueError):
     """The data, a file or an option cannot be used as given."""
 
 
+class NoMinimumError(InputError):
+    """The objective keeps falling as coefficients grow without bound, as under separation."""
+
+
 class SolverError(FusionitrError, RuntimeError):
     """A solver returned no solution at all."""
 

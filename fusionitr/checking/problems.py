@@ -11,6 +11,7 @@ from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.losses import LeastSquares
 from fusionitr.penalties import Concave, Penalty
+from fusionitr.solvers.problem import Problem
 
 TRAITS = {
     "unbalanced": "some arms have a hundred times the rows of others",
@@ -187,9 +188,10 @@ def _row_weights(rng: np.random.Generator, arm: Ints) -> Floats:
 
 def _lambda(rng: np.random.Generator, loss: LeastSquares, penalty: Penalty) -> float:
     """Near where a column's coefficients cost as much in the penalty as they could explain."""
-    probe = rng.normal(size=loss.shape) * loss.units
+    problem = Problem(loss, penalty)
+    probe = rng.normal(size=loss.shape) * problem.units
     costs = np.array([abs(penalty.value(probe * only)) for only in np.eye(loss.shape[1])])
     costs = costs[(costs > 0) & np.isfinite(costs)]
-    balance = loss.scale(loss.quadratic.constant) / (costs if costs.size else np.ones(1))
+    balance = problem.baseline / (costs if costs.size else np.ones(1))
     within = rng.choice(balance) * 10 ** rng.uniform(-2.5, 0.5)
     return float(rng.choice([0.0, within, 100 * balance.max()], p=[0.05, 0.85, 0.1]))

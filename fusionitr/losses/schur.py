@@ -39,9 +39,9 @@ def profile(moments: Floats, d: int) -> Profile:
 
 def _profile(moments: Floats, d: int) -> Profile:
     arms, pooled = len(moments), moments[:, d:, d:].sum(axis=0)
-    whitener = _whitener(pooled[:-1, :-1])
-    low_rank = whitener @ moments[:, d:-1, :d].transpose(1, 0, 2).reshape(-1, arms * d)
-    explained = whitener @ pooled[:-1, -1]
+    root = whitener(pooled[:-1, :-1])
+    low_rank = root @ moments[:, d:-1, :d].transpose(1, 0, 2).reshape(-1, arms * d)
+    explained = root @ pooled[:-1, -1]
     quadratic = Quadratic(
         np.ascontiguousarray(moments[:, :d, :d]),
         low_rank,
@@ -50,7 +50,15 @@ def _profile(moments: Floats, d: int) -> Profile:
     )
     total = np.einsum("akk->k", quadratic.gram)
     outside = total - (_pooled(quadratic) ** 2).sum(axis=0)
-    return Profile(quadratic, whitener, explained, outside <= 1e2 * NEGLIGIBLE * total)
+    return Profile(quadratic, root, explained, outside <= 1e2 * NEGLIGIBLE * total)
+
+
+def pooled_fit(quadratic: Quadratic) -> tuple[Floats, float]:
+    """The one row of coefficients that is best for all arms, nearly, and the loss there."""
+    gram, pull, cross = quadratic.gram.sum(axis=0), quadratic.moment.sum(axis=0), _pooled(quadratic)
+    gram.flat[:: len(gram) + 1] += 1e-10 * root_diagonal(gram) ** 2
+    step = np.linalg.solve(gram - cross.T @ cross, pull)
+    return step, quadratic.constant - float(pull @ step) / 2
 
 
 def _pooled(quadratic: Quadratic) -> Floats:
@@ -64,7 +72,7 @@ def root_diagonal(gram: Floats) -> Floats:
     return np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
 
 
-def _whitener(gram: Floats) -> Floats:
+def whitener(gram: Floats) -> Floats:
     """A (rank, s) matrix ``W`` for which ``W' W`` is a generalised inverse of ``gram``."""
     if not gram.size:
         return gram

@@ -1,5 +1,6 @@
 """Solve at one lambda, or along a path."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from fusionitr.errors import ConvergenceWarning, InputError
 from fusionitr.inputs.arrays import Floats
 from fusionitr.inputs.covariates import as_numbers
 from fusionitr.inputs.limits import check_entries
-from fusionitr.losses import LeastSquares
+from fusionitr.losses import Loss
 from fusionitr.penalties import Penalty
 from fusionitr.solvers.solution import Solution
 from fusionitr.solvers.task import Task
@@ -32,7 +33,7 @@ class Path(Sequence[Solution]):
         return self.solutions[index]
 
     @property
-    def loss(self) -> LeastSquares:
+    def loss(self) -> Loss:
         return self.task.loss
 
     @cached_property
@@ -50,7 +51,7 @@ class Path(Sequence[Solution]):
 
 
 def solve(
-    loss: LeastSquares,
+    loss: Loss,
     penalty: Penalty,
     lam: float,
     solver: str = "auto",
@@ -67,7 +68,8 @@ def solve(
     Parameters
     ----------
     solver : "auto", "fista", "clarabel" or "scs"
-        "auto" is FISTA if the penalty has a prox, and Clarabel otherwise.
+        "auto" is FISTA if the penalty has a prox and the loss has derivatives, and Clarabel
+        otherwise. Under a loss other than least squares, FISTA runs inside Newton's method.
     start : (M, d) array, optional
         Where FISTA starts. For a concave penalty, also the estimate that gives the first weights.
     tol : float, default 1e-9
@@ -83,21 +85,22 @@ def solve(
 
     Examples
     --------
+    >>> from fusionitr import LeastSquares
     >>> from fusionitr.penalties import PairwiseFusion
     >>> loss = LeastSquares(np.ones((3, 1)), [0.0, 1.0, 9.0], treatment=["a", "b", "c"])
     >>> solution = solve(loss, PairwiseFusion(), lam=0.5)
     >>> solution.groups, solution.coef.ravel().round(6)
     ([['a', 'b'], ['c']], array([2., 2., 6.]))
     """
-    settings = {"tol": tol, "max_iter": max_iter, "momentum": momentum, "polish": polish}
+    options = {"tol": tol, "max_iter": max_iter, "momentum": momentum, "polish": polish}
     if np.ndim(lam):
         raise InputError("lam must be one number. For several, use solve_path.")
-    task = Task(loss, penalty, solver, start, trace=trace, **settings)
+    task = Task(loss, penalty, solver, start, trace=trace, **options)
     return warn_unconverged(task(as_lambdas([lam])))[0]
 
 
 def solve_path(
-    loss: LeastSquares, penalty: Penalty, lams: Any = None, solver: str = "auto", **options: Any
+    loss: Loss, penalty: Penalty, lams: Any = None, solver: str = "auto", **options: Any
 ) -> Path:
     """Solve at each of ``lams``, by default :func:`lambda_grid`, with the options of :func:`solve`.
 
@@ -107,11 +110,11 @@ def solve_path(
     """
     task = Task(loss, penalty, solver, **options)
     lams = _grid(task) if lams is None else as_lambdas(lams)
-    check_entries(len(lams) * loss.quadratic.moment.size, f"A path of {len(lams):,} lambdas")
+    check_entries(len(lams) * math.prod(loss.shape), f"A path of {len(lams):,} lambdas")
     return Path(tuple(warn_unconverged(task(lams))), task)
 
 
-def lambda_max(loss: LeastSquares, penalty: Penalty, solver: str = "auto", **options: Any) -> float:
+def lambda_max(loss: Loss, penalty: Penalty, solver: str = "auto", **options: Any) -> float:
     """A lambda just past the one where all that can fuse has fused and all that can drop is 0.
 
     A penalty with no such end, such as a ridge, gets the lambda at which 99.9% of its work is done.
@@ -120,7 +123,7 @@ def lambda_max(loss: LeastSquares, penalty: Penalty, solver: str = "auto", **opt
 
 
 def lambda_grid(
-    loss: LeastSquares,
+    loss: Loss,
     penalty: Penalty,
     n_lams: int = 30,
     ratio: float | None = None,

@@ -29,13 +29,13 @@ def _dual_norm(problem: Problem, solver: Solver) -> float:
     """
     loss, penalty = problem.loss, problem.penalty
     pull = -loss.gradient(solver(np.array([1e100]))[0].coef)
-    direction = pull / loss.curvature
-    if np.vdot(pull, direction) <= 1e-16 * loss.baseline:
+    direction = pull / problem.curvature
+    if np.vdot(pull, direction) <= 1e-16 * problem.baseline:
         return 0.0
     lam = 0.0
     while (size := penalty.value(direction)) > 0 and np.vdot(pull, direction) / size > lam:
         lam = MARGIN * float(np.vdot(pull, direction)) / size
-        direction = penalty.prox_diagonal(pull / loss.curvature, lam / loss.curvature)
+        direction = penalty.prox_diagonal(pull / problem.curvature, lam / problem.curvature)
     return lam
 
 
@@ -46,17 +46,17 @@ def _search(problem: Problem, solver: Solver, tolerance: float) -> float:
     def solution(lam: float) -> Floats:
         return solver(np.array([lam]))[0].coef
 
-    probe = np.random.default_rng(0).normal(size=loss.shape) * loss.units
+    probe = np.random.default_rng(0).normal(size=loss.shape) * problem.units
     size = abs(penalty.value(probe))
     if not 0 < size < np.inf:
         return 0.0
-    lams = 1e-2 * loss.scale(loss.quadratic.constant) / size * 10.0 ** np.arange(13)
+    lams = 1e-2 * problem.baseline / size * 10.0 ** np.arange(13)
     coefs = [solution(lams[0])]
     while len(coefs) < len(lams) and abs(penalty.value(coefs[-1])) > 1e-10 * size:
         coefs.append(solution(lams[len(coefs)]))
 
     def arrived(coef: Floats) -> bool:
-        return bool((abs(coef - coefs[-1]) <= tolerance * loss.units).all())
+        return bool((abs(coef - coefs[-1]) <= tolerance * problem.units).all())
 
     high = next(lam for lam, coef in zip(lams, coefs, strict=False) if arrived(coef))
     while high <= lams[0] and arrived(solution(high / 10)):

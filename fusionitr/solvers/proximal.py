@@ -9,10 +9,11 @@ import numpy as np
 
 from fusionitr.errors import InputError, SolverError
 from fusionitr.inputs.arrays import Floats, Ints
-from fusionitr.kernels.quadratic import translated
+from fusionitr.losses.model import Model
 from fusionitr.penalties.base import Kernel, Penalty
 from fusionitr.solvers.fista import Steering, fista, no_polish
 from fusionitr.solvers.linking import linked
+from fusionitr.solvers.newton import local_model
 from fusionitr.solvers.problem import Problem
 from fusionitr.solvers.reference import conic_prox
 
@@ -20,7 +21,7 @@ TOLERANCE = 1e-9
 
 
 @dataclass(frozen=True)
-class Settings:
+class Options:
     """FISTA's options, which :func:`solve` describes."""
 
     tol: float = TOLERANCE
@@ -41,47 +42,51 @@ class Settings:
 
 
 class Proximal:
-    """FISTA on one problem. With ``trace``, ``visited`` gathers each iterate and its time."""
+    """FISTA under one penalty. With ``trace``, ``visited`` gathers each iterate and its time."""
 
-    def __init__(self, problem: Problem, settings: Settings) -> None:
-        loss, penalty = problem.loss, problem.penalty
-        self.problem, self.settings = problem, settings
+    name = "fista"
+
+    def __init__(self, problem: Problem, options: Options) -> None:
+        self.penalty, self.options = problem.penalty, options
         self.visited: list[tuple[float, Floats]] = []
-        offset = problem.anchor - loss.origin
-        self.quadratic = translated(loss.quadratic, offset) if offset.any() else loss.quadratic
-
-        form = penalty.prox_form if penalty.has_prox else None
-        kernel = penalty.kernel(loss.shape) if form == "kernel" else None
+        penalty = self.penalty
+        self._form = form = penalty.prox_form if penalty.has_prox else None
+        kernel = penalty.kernel(problem.loss.shape) if form == "kernel" else None
         self.is_compiled = kernel is not None
         self.kernel = kernel or Kernel(_numpy_prox(penalty, form), np.zeros(0), np.zeros(0), False)
-        self.steering = Steering(
-            _scalar_metric(problem) if form == "prox" else loss.metric,
-            loss.curvature,
-            loss.scale(0.0),
-            float(settings.tol),
-            int(settings.max_iter or (1_000_000 if self.is_compiled else 100_000)),
-            settings.momentum != "none",
-            settings.momentum == "restart",
-        )
+        self.exact = self.kernel.exact
+        self.max_iter = int(options.max_iter or (1_000_000 if self.is_compiled else 100_000))
 
-    def run(self, lams: Floats, start: Floats | None) -> tuple[Floats, Ints, Floats]:
-        """Coefficients, iteration counts and residuals along ``lams``."""
+    def metric(self, model: Model) -> Floats:
+        """Inverse step sizes: for a prox that takes just one, the gradient's Lipschitz constant."""
+        if self._form != "prox":
+            return model.metric
+        largest = np.linalg.eigvalsh(model.quadratic.gram).max()
+        return np.full(model.curvature.shape, largest or 1.0)
+
+    def minimise(
+        self, model: Model, lams: Floats, start: Floats, tol: float, max_iter: int
+    ) -> tuple[Floats, Ints, Floats]:
+        """See :class:`QuadraticSolver`."""
         prox, parameters, memory, _, polish = self.kernel
-        if not (polish and self.settings.polish and self.steering.restart):
+        accelerate, restart = self.options.momentum != "none", self.options.momentum == "restart"
+        limits = (model.floor, float(tol), max_iter, accelerate, restart)
+        steering = Steering(self.metric(model), model.curvature, *limits)
+        if not (polish and self.options.polish and restart):
             polish = no_polish
-        first = np.zeros(self.problem.loss.shape) if start is None else start - self.problem.anchor
         loop = fista
-        if self.settings.trace:
-            prox, self.visited = self._recording(prox), [(time.perf_counter(), first)]
+        if self.options.trace:
+            prox = self._recording(prox)
+            self.visited = self.visited or [(time.perf_counter(), start)]
         elif self.is_compiled:
             loop, prox, polish = linked(prox, polish)
-        fixed = (self.quadratic, prox, polish, parameters, memory, self.steering)
-        coefs, n_iter, residuals = loop(*fixed, np.array(lams, float), np.ascontiguousarray(first))
+        fixed = (model.quadratic, prox, polish, parameters, memory, steering)
+        coefs, n_iter, residuals = loop(*fixed, np.array(lams, float), np.ascontiguousarray(start))
         if not np.isfinite(residuals).all():
             raise SolverError(
-                f"FISTA diverged under {self.problem.penalty!r}. Try check_penalty on its prox."
+                f"FISTA diverged under {self.penalty!r}. Try check_penalty on its prox."
             )
-        return self.problem.finish(coefs), n_iter, residuals
+        return coefs, n_iter, residuals
 
     def _recording(self, prox: Callable[..., None]) -> Callable[..., None]:
         def recording(*arguments: Any) -> None:
@@ -92,17 +97,17 @@ class Proximal:
 
 
 def kkt_residual(problem: Problem, coef: Floats, lam: float) -> float:
-    """The optimality residual of any coefficients: that of one FISTA step from them."""
+    """The optimality residual of any coefficients: that of one FISTA step from them.
+
+    A loss with no derivatives has none.
+    """
+    if not problem.loss.is_smooth:
+        return np.nan
     try:
-        return float(Proximal(problem, Settings(max_iter=1)).run(np.array([lam]), coef)[2][0])
+        step = (local_model(problem, coef), np.array([lam]), coef - problem.anchor, 0.0, 1)
+        return float(Proximal(problem, Options()).minimise(*step)[2][0])
     except SolverError:  # as for coefficients so large that the step overflows
         return np.inf
-
-
-def _scalar_metric(problem: Problem) -> Floats:
-    """The Lipschitz constant of the gradient, for a prox that takes one step size."""
-    largest = np.linalg.eigvalsh(problem.loss.quadratic.gram).max()
-    return np.full(problem.loss.shape, largest or 1.0)
 
 
 def _numpy_prox(penalty: Penalty, form: str | None) -> Callable[..., None]:

@@ -3,95 +3,63 @@
 It reads the rows of the data and the penalty's expression. It uses no gradient and no prox.
 """
 
-import warnings
-from typing import Any
-
 import cvxpy as cp
 import numpy as np
-from scipy.linalg import orth
 from scipy.sparse import coo_array
 
-from fusionitr.errors import SolverError
 from fusionitr.inputs.arrays import Floats, Ints
-from fusionitr.losses.least_squares import Rows
-from fusionitr.losses.schur import NEGLIGIBLE
+from fusionitr.losses.conic import TOLERANCES, solve_accurately, solver_options  # noqa: F401
+from fusionitr.losses.descent import start_near
 from fusionitr.penalties import Penalty
 from fusionitr.solvers.problem import Problem
 
-TOLERANCES = {"clarabel": (1e-12, 1e-10, 1e-9), "scs": (1e-10,)}
-"""Each solver's tolerances, tried in turn until it reports an accurate optimum."""
-RETRIES: dict[str, list[dict[str, Any]]] = {
-    "clarabel": [
-        {"equilibrate_enable": equilibrate, "max_step_fraction": step, "warm_start": False}
-        for step in (0.99, 0.9, 0.8)
-        for equilibrate in (False, True)
-    ],
-    "scs": [],
-}
-"""Other routes to the last tolerance. On cones, Clarabel stalls just short of it now and then."""
-
 
 class Reference:
-    """The cvxpy problem, compiled once for all lambdas."""
+    """The cvxpy problem, compiled once for all lambdas.
+
+    The variables are measured from the anchor, and they and the objective are rescaled to be near
+    1. That changes no optimum.
+    """
 
     def __init__(self, problem: Problem) -> None:
         loss, self.problem = problem.loss, problem
-        rows = _compressed(loss.rows)
-        # The variables and the objective are rescaled to be near 1, which changes no optimum.
-        spread = np.sqrt(2 * loss.scale(loss.quadratic.constant))
-        unit = _geometric_mean(loss.units) if problem.penalty.is_norm(loss.shape) else 1.0
-        self._variable, self._lam = cp.Variable(loss.shape), cp.Parameter(nonneg=True)
-        self._lam_unit = unit / spread**2
-        coef = cp.multiply(np.broadcast_to(loss.units / unit, loss.shape), self._variable)
+        (_, baseline, spread), units = problem.rough_fit, problem.units
+        self._start = start_near(loss, loss.X @ problem.anchor)
+        # Only the span of the shared columns matters, and Clarabel fails on dependent ones.
+        self._rows = np.column_stack([loss.X * units / spread, loss.span.basis])
+        self._own, self._shared = cp.Variable(loss.shape), cp.Variable(loss.span.basis.shape[1])
+        if loss.is_quadratic:
+            table = np.column_stack([self._rows, (loss.y - self._start) / spread])
+            table, arm = _compressed(table * np.sqrt(loss.share)[:, None], loss.arm)
+            value = cp.sum_squares(self._predictor(table[:, :-1], arm) - table[:, -1]) / 2
+            baseline = spread**2
+        else:
+            eta = self._start + spread * self._predictor(self._rows, loss.arm)
+            value = loss.checked_expression(eta) / baseline
 
-        design = _by_arm(rows.X * loss.units / spread, rows.arm, loss.shape[0])
-        fitted = design @ cp.vec(self._variable, order="C")
-        if rows.shared.any():
-            norms = np.linalg.norm(rows.shared, axis=0)
-            # Only the span of the shared columns matters, and Clarabel fails on dependent ones.
-            basis = orth(rows.shared[:, norms > 0] / norms[norms > 0], rcond=NEGLIGIBLE**0.5)
-            fitted += basis @ cp.Variable(basis.shape[1])
-        y = (rows.y + rows.X @ (loss.origin - problem.anchor)) / spread
-        squares = cp.sum_squares(fitted - y) / 2
-        penalty = problem.penalty.checked_expression(coef)
+        unit = _geometric_mean(units) if problem.penalty.is_norm(loss.shape) else 1.0
+        coef = cp.multiply(np.broadcast_to(units / unit, loss.shape), self._own)
+        self._lam, self._lam_unit = cp.Parameter(nonneg=True), unit / baseline
+        objective = value + self._lam * problem.penalty.checked_expression(coef)
+        centred = [cp.sum(self._own[:, problem.flat], axis=0) == 0] if problem.flat.any() else []
+        self._program = cp.Problem(cp.Minimize(objective), centred)
 
-        centred = (
-            [cp.sum(self._variable[:, problem.flat], axis=0) == 0] if problem.flat.any() else []
-        )
-        self._program = cp.Problem(cp.Minimize(squares + self._lam * penalty), centred)
-
-    def run(self, lam: float, solver: str) -> tuple[Floats, int, bool]:
-        """The coefficients, the solver's iteration count, and whether it was accurate."""
+    def run(self, lam: float, solver: str) -> tuple[Floats, Floats, int, bool]:
+        """Own and shared coefficients, the iteration count, and whether it was accurate."""
+        problem, loss = self.problem, self.problem.loss
         self._lam.value = lam * self._lam_unit
         accurate = solve_accurately(self._program, solver)
-        coef = self.problem.finish(self._variable.value * self.problem.loss.units)
-        return coef, self._program.solver_stats.num_iters, accurate
+        coef = problem.finish(self._own.value * problem.units)
+        shared_coef = np.zeros(loss.n_shared)
+        if self._shared.size:
+            moved = self._predictor(self._rows, loss.arm).value
+            shared_coef = problem.shared_part(coef, self._start + problem.rough_fit.spread * moved)
+        return coef, shared_coef, self._program.solver_stats.num_iters, accurate
 
-
-def solve_accurately(program: cp.Problem, solver: str) -> bool:
-    """Solve, and say whether the status was accurate. Raise if there is no answer at all."""
-    status = "solver error"
-    attempts = [solver_options(solver, tolerance) for tolerance in TOLERANCES[solver]]
-    for options in attempts + [attempts[-1] | route for route in RETRIES[solver]]:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Solution may be inaccurate")
-            try:
-                program.solve(solver=solver.upper(), **options)
-            except cp.SolverError:
-                continue
-        status = program.status
-        if status == cp.OPTIMAL:
-            return True
-    if status not in cp.settings.SOLUTION_PRESENT or program.variables()[0].value is None:
-        raise SolverError(f"{solver} found no solution: its status is {status!r}.")
-    return False
-
-
-def solver_options(solver: str, tolerance: float) -> dict[str, Any]:
-    """A solver's settings for one tolerance."""
-    if solver == "clarabel":
-        return dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), tolerance)
-    return {"eps_abs": tolerance, "eps_rel": tolerance, "max_iters": 20_000}
+    def _predictor(self, rows: Floats, arm: Ints) -> cp.Expression:
+        arms, d = self._own.shape
+        own = by_arm(rows[:, :d], arm, arms) @ cp.vec(self._own, order="C")
+        return own + rows[:, d:] @ self._shared if self._shared.size else own
 
 
 def conic_prox(penalty: Penalty, point: Floats, steps: Floats) -> Floats:
@@ -106,17 +74,14 @@ def conic_prox(penalty: Penalty, point: Floats, steps: Floats) -> Floats:
     return point + units * move.value
 
 
-def _compressed(rows: Rows) -> Rows:
-    """Rotate each arm's weighted rows onto at most one a column, which keeps the sum of squares."""
-    table = np.column_stack([rows.X, rows.shared, rows.y]) * np.sqrt(rows.weight)[:, None]
-    arms = np.unique(rows.arm)
-    blocks = [np.linalg.qr(table[rows.arm == a], mode="r") for a in arms]
-    table, arm = np.vstack(blocks), np.repeat(arms, [len(block) for block in blocks])
-    d = rows.X.shape[1]
-    return Rows(table[:, :d], table[:, d:-1], table[:, -1], arm, np.ones(len(arm)))
+def _compressed(table: Floats, arm: Ints) -> tuple[Floats, Ints]:
+    """Rotate each arm's rows onto at most one a column, which keeps every sum of squares."""
+    arms = np.unique(arm)
+    blocks = [np.linalg.qr(table[arm == a], mode="r") for a in arms]
+    return np.vstack(blocks), np.repeat(arms, [len(block) for block in blocks])
 
 
-def _by_arm(X: Floats, arm: Ints, n_arms: int) -> coo_array:
+def by_arm(X: Floats, arm: Ints, n_arms: int) -> coo_array:
     """The matrix whose product with the flattened ``B`` is ``X[i] @ B[arm[i]]`` in row ``i``."""
     (n, d), (i, k) = X.shape, np.nonzero(X)
     return coo_array((X[i, k], (i, arm[i] * d + k)), shape=(n, n_arms * d))

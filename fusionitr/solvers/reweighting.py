@@ -10,11 +10,11 @@ from dataclasses import replace
 import numpy as np
 
 from fusionitr.inputs.arrays import Floats
-from fusionitr.losses import LeastSquares
+from fusionitr.losses import Loss
 from fusionitr.penalties import Concave
 from fusionitr.solvers.convex import ConvexSolver
 from fusionitr.solvers.problem import Problem
-from fusionitr.solvers.proximal import Settings
+from fusionitr.solvers.proximal import Options
 from fusionitr.solvers.solution import Solution
 
 MAX_STEPS = 1_000
@@ -23,23 +23,24 @@ SETTLED = 1e-12
 
 
 def reweight(
-    loss: LeastSquares, penalty: Concave, lam: float, start: Floats, solver: str, settings: Settings
+    loss: Loss, penalty: Concave, lam: float, start: Floats, solver: str, options: Options
 ) -> Solution:
     """The last convex solution, with the concave objectives as its ``history``."""
 
-    def objective(coef: Floats) -> float:
-        return loss.quick_value(coef) + lam * penalty.total(coef, lam)
+    def objective(coef: Floats, shared_coef: Floats | None = None) -> float:
+        return loss.quick_value(coef, shared_coef) + lam * penalty.total(coef, lam)
 
     coef, history, last_step = start, [objective(start)], np.zeros(loss.shape)
     for _ in range(MAX_STEPS):
-        convex = ConvexSolver(Problem(loss, penalty.tangent(coef, lam)), solver, settings)
+        convex = ConvexSolver(Problem(loss, penalty.tangent(coef, lam)), solver, options)
         [solution] = convex(np.array([lam]), coef)
         step, coef = solution.coef - coef, solution.coef
-        history.append(objective(coef))
+        history.append(objective(coef, solution._shared))
         fall = history[-2] - history[-1]
-        if fall <= SETTLED * loss.scale(loss.quick_value(coef)) or not solution.converged:
+        scale = solution.problem.scale(loss.quick_value(coef, solution._shared))
+        if fall <= SETTLED * scale or not solution.converged:
             return replace(solution, history=tuple(history))
-        reach, last_step = _reach(last_step, step, loss.curvature), step
+        reach, last_step = _reach(last_step, step, loss.squares), step
         if reach and objective(coef + reach * step) < history[-1]:
             coef, last_step = coef + reach * step, 0 * step
     return replace(solution, history=tuple(history), converged=False)

@@ -9,13 +9,13 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
 from fusionitr.inputs.arrays import Bools, Floats, Ints
-from fusionitr.losses import LeastSquares
+from fusionitr.losses import Loss
 from fusionitr.penalties import Penalty
 from fusionitr.solvers.problem import Problem
 from fusionitr.solvers.proximal import kkt_residual
 
 TIE = 1e-5
-"""Where ties are not exact, coefficients this close, in the loss's ``units``, count as equal."""
+"""Where ties are not exact, coefficients this close, in the problem's ``units``, count as equal."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,10 +70,12 @@ class Solution:
     exact: bool = False
     history: tuple[float, ...] = ()
     trace: Trace | None = None
+    multipliers: Floats | None = field(default=None, kw_only=True)
+    _shared: Floats | None = field(default=None, kw_only=True)
     _residual: float | None = field(default=None, kw_only=True)
 
     @property
-    def loss(self) -> LeastSquares:
+    def loss(self) -> Loss:
         return self.problem.loss
 
     @property
@@ -92,12 +94,12 @@ class Solution:
     @cached_property
     def shared_coef(self) -> Floats:
         """The coefficients of the shared columns."""
-        return self.loss.shared_coef(self.coef)
+        return self.loss.shared_coef(self.coef) if self._shared is None else self._shared
 
     @cached_property
     def objective(self) -> float:
         """The objective, with the loss summed row by row."""
-        return self.problem.objective(self.coef, self.lam)
+        return self.problem.objective(self.coef, self.lam, self.shared_coef)
 
     @cached_property
     def kkt_residual(self) -> float:
@@ -109,7 +111,7 @@ class Solution:
     @cached_property
     def fused(self) -> Bools:
         """(M, M): whether two arms have the same row of coefficients."""
-        rows, tie = (self.coef, 0.0) if self.exact else (self.coef / self.loss.units, TIE)
+        rows, tie = (self.coef, 0.0) if self.exact else (self.coef / self.problem.units, TIE)
         return np.asarray(cdist(rows, rows, "chebyshev") <= tie)
 
     @cached_property
@@ -127,7 +129,9 @@ class Solution:
     @property
     def active(self) -> Bools:
         """(d,): the columns that are not 0 in every arm."""
-        return np.asarray(abs(self.coef).max(axis=0) > (0 if self.exact else TIE * self.loss.units))
+        return np.asarray(
+            abs(self.coef).max(axis=0) > (0 if self.exact else TIE * self.problem.units)
+        )
 
     @cached_property
     def fused_coef(self) -> Floats:

@@ -7,12 +7,12 @@ import numpy as np
 
 from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Floats
-from fusionitr.losses import LeastSquares
+from fusionitr.losses import Loss
 from fusionitr.penalties import Concave, Penalty
 from fusionitr.solvers.convex import ConvexSolver
 from fusionitr.solvers.grid import end_of_path
 from fusionitr.solvers.problem import Problem
-from fusionitr.solvers.proximal import Settings
+from fusionitr.solvers.proximal import Options
 from fusionitr.solvers.reweighting import reweight
 from fusionitr.solvers.solution import Solution
 
@@ -22,28 +22,29 @@ class Task:
 
     def __init__(
         self,
-        loss: LeastSquares,
+        loss: Loss,
         penalty: Penalty,
         solver: str = "auto",
         start: Any = None,
-        **settings: Any,
+        **options: Any,
     ) -> None:
-        if not isinstance(loss, LeastSquares):
-            raise InputError(f"loss must be a LeastSquares, not {type(loss).__name__}.")
+        if not isinstance(loss, Loss):
+            raise InputError(f"loss must be an instance of a Loss, not {loss!r}.")
+        loss.refuse_unheeded_overrides()
         if not isinstance(penalty, Penalty):
             raise InputError(f"penalty must be an instance of a Penalty, not {penalty!r}.")
         self.loss, self.penalty = loss, penalty.bind(loss.treatments, loss.columns)
         if not isinstance(self.penalty, Penalty):
             raise InputError(f"{type(penalty).__name__}.bind must return a penalty.")
         self.solver, self.start = solver, None if start is None else loss.as_coef(start, "start")
-        self.settings = Settings(**{k: v for k, v in settings.items() if v is not None})
+        self.options = Options(**{k: v for k, v in options.items() if v is not None})
         base = self.penalty.base if isinstance(self.penalty, Concave) else self.penalty
         self.problem = Problem(loss, base)
 
     def __call__(self, lams: Floats, near: Floats | None = None) -> list[Solution]:
         """Solve at each lambda. ``near`` is a warm start, which changes no answer."""
         if isinstance(self.penalty, Concave):
-            rest = (self._first_estimate, self.solver, self.settings)
+            rest = (self._first_estimate, self.solver, self.options)
             return [reweight(self.loss, self.penalty, lam, *rest) for lam in lams.tolist()]
         order = np.argsort(-lams, kind="stable")
         solutions = self._convex(lams[order], self.start if near is None else near)
@@ -57,7 +58,7 @@ class Task:
 
     @cached_property
     def _convex(self) -> ConvexSolver:
-        return ConvexSolver(self.problem, self.solver, self.settings)
+        return ConvexSolver(self.problem, self.solver, self.options)
 
     @cached_property
     def _convex_end(self) -> float:

@@ -2,13 +2,15 @@
 
 import numpy as np
 
+from fusionitr.inputs.arrays import Floats
+from fusionitr.solvers.newton import local_model
 from fusionitr.solvers.problem import Problem
 
 SINGULAR = 1e-8
 """An eigenvalue of a Hessian with a unit diagonal that is below this counts as 0."""
 
 
-def has_unique_coef(problem: Problem) -> bool:
+def has_unique_coef(problem: Problem, coef: Floats) -> bool:
     """Whether the loss is strictly convex once the flat columns are centred.
 
     That is enough for a unique optimum under any convex penalty, though a penalty can make the
@@ -16,8 +18,11 @@ def has_unique_coef(problem: Problem) -> bool:
     invertible, each direction without curvature shows as an eigenvalue 1 of ``U G^-1 U'``.
     """
     loss = problem.loss
-    gram, low_rank, _, _ = loss.quadratic
-    size = np.sqrt(loss.curvature)
+    if not loss.is_smooth:
+        return False
+    model = local_model(problem, coef)
+    gram, low_rank, _, _ = model.quadratic
+    size = np.sqrt(model.curvature)
     correlation = gram / (size[:, :, None] * size[:, None, :])
     if np.linalg.eigvalsh(correlation).min() < SINGULAR:
         return False

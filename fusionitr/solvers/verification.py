@@ -11,12 +11,12 @@ import pandas as pd
 
 from fusionitr.errors import InputError, SolverError
 from fusionitr.inputs.arrays import Floats
-from fusionitr.losses import LeastSquares
+from fusionitr.losses import Loss
 from fusionitr.penalties import Concave, Penalty
 from fusionitr.solvers.convex import ConvexSolver
 from fusionitr.solvers.dispatch import as_lambdas
 from fusionitr.solvers.problem import Problem
-from fusionitr.solvers.proximal import Settings
+from fusionitr.solvers.proximal import Options
 from fusionitr.solvers.solution import Solution
 from fusionitr.solvers.task import Task
 from fusionitr.solvers.uniqueness import has_unique_coef
@@ -62,7 +62,7 @@ class Verification:
     @cached_property
     def unique(self) -> bool:
         """Whether the data determine the coefficients."""
-        return has_unique_coef(self.solution.problem)
+        return has_unique_coef(self.solution.problem, self.solution.coef)
 
     @property
     def gap(self) -> float:
@@ -142,26 +142,26 @@ class Verification:
             s.loss.value(s.coef) + s.lam * Penalty.value(s.penalty, s.coef)
             for s in (self.solution, reference)
         )
-        return other - own > ROUNDING * reference.loss.scale(other)
+        return other - own > ROUNDING * reference.problem.scale(other)
 
     def _gap(self, solution: Solution) -> float:
         best = min((reference.objective for reference in self.accurate), default=np.nan)
-        return (solution.objective - best) / solution.loss.scale(best)
+        return (solution.objective - best) / solution.problem.scale(best)
 
     def _fitted_distance(self, other: Solution) -> float:
         """The root mean square difference, relative to the outcome's spread."""
         loss = other.loss
         difference = loss.fitted(self.solution.coef) - loss.fitted(other.coef)
-        return float(np.sqrt(loss.rows.weight @ difference**2 / (2 * loss.baseline)))
+        return float(np.sqrt(loss.share @ difference**2 / (2 * other.problem.baseline)))
 
     def _coef_distance(self, other: Solution) -> float:
         """The largest difference, relative to its column's size or, if larger, its unit."""
-        size = np.maximum(abs(other.coef - other.problem.anchor).max(axis=0), other.loss.units)
+        size = np.maximum(abs(other.coef - other.problem.anchor).max(axis=0), other.problem.units)
         return float((abs(self.solution.coef - other.coef) / size).max())
 
 
 def verify(
-    loss: LeastSquares,
+    loss: Loss,
     penalty: Penalty,
     lam: float,
     solution: Solution | None = None,
@@ -174,6 +174,7 @@ def verify(
 
     Examples
     --------
+    >>> from fusionitr import LeastSquares
     >>> from fusionitr.penalties import PairwiseFusion
     >>> loss = LeastSquares(np.ones((3, 1)), [0.0, 1.0, 9.0], treatment=["a", "b", "c"])
     >>> verify(loss, PairwiseFusion(), lam=0.5).summary
@@ -195,7 +196,7 @@ def verify(
 
 
 def certify(
-    loss: LeastSquares, penalty: Penalty, lam: float, coef: Any, solvers: tuple[str, ...] = CONIC
+    loss: Loss, penalty: Penalty, lam: float, coef: Any, solvers: tuple[str, ...] = CONIC
 ) -> Verification:
     """Compare coefficients from anywhere with the reference.
 
@@ -220,7 +221,7 @@ def compare(
     for solver in [s for s in solvers if s != solution.solver]:
         began = time.perf_counter()
         try:
-            references += ConvexSolver(solution.problem, solver, Settings())(
+            references += ConvexSolver(solution.problem, solver, Options())(
                 np.array([solution.lam])
             )
         except SolverError:

@@ -36,7 +36,7 @@ def test_metric_lies_just_above_each_gram_matrix(rows, correlation):
     rng = np.random.default_rng(rows)
     X = rng.normal(size=(3 * rows, 12)) + 5 * correlation * rng.normal(size=(3 * rows, 1))
     loss = LeastSquares(X * np.geomspace(1e-3, 1e3, 12), X[:, 0], np.arange(3 * rows) % 3)
-    root = np.sqrt(loss.metric)
+    root = np.sqrt(loss.hessian.metric)
     largest = np.linalg.eigvalsh(loss.quadratic.gram / root[:, None] / root[:, :, None])[:, -1]
     assert (largest > 0.85).all()
     assert (largest <= 1 + 1e-12).all()

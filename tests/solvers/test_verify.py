@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 from fusionitr import ConvergenceWarning, InputError, LeastSquares, certify, solve, verify
+from fusionitr.losses import conic
 from fusionitr.penalties import PairwiseFusion, Penalty
-from fusionitr.solvers import reference
 
 
 def test_the_table_sets_fista_beside_both_conic_solvers(study):
@@ -40,7 +40,7 @@ def test_a_solution_of_another_problem_fails(study):
 
 def test_an_inaccurate_status_is_no_reference(study, monkeypatch):
     limit = {"clarabel": {"max_iter": 3}, "scs": {"max_iters": 3}}
-    monkeypatch.setattr(reference, "solver_options", lambda solver, _: limit[solver])
+    monkeypatch.setattr(conic, "solver_options", lambda solver, _: limit[solver])
     check = verify(study.loss, study.fusion, 0.05)
     assert (check.verdict, check.passed) == ("inconclusive", False)
     with pytest.warns(ConvergenceWarning):

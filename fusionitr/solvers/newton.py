@@ -1,0 +1,114 @@
+"""Proximal Newton (Lee, Sun and Saunders, 2014): any smooth loss, through a solver of quadratics.
+
+Each step minimises the loss's second-order model plus the penalty, and searches along the line to
+the answer. The optimality residual there is at most the inner solver's plus the error in the
+model's gradient, so a loose inner tolerance serves while that error is large.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fusionitr.errors import NoMinimumError
+from fusionitr.inputs.arrays import Floats
+from fusionitr.inputs.covariates import listed
+from fusionitr.losses import LeastSquares
+from fusionitr.losses.descent import MAX_STEPS, start_near
+from fusionitr.losses.expansion import Expansion
+from fusionitr.losses.model import Model
+from fusionitr.solvers.problem import Problem, QuadraticSolver
+
+FIRST_ERROR = 1e-2
+"""The error that is assumed at a new lambda, and the most that is assumed after a step."""
+FORCING = 1e-2
+"""The inner tolerance, as a share of the last step's error."""
+STALE = 1e-4
+"""The Hessian is kept while the error is below this, and each step gains a digit."""
+SUSPECT = 8
+"""After this many steps at one lambda, the answer is tested for running off to infinity."""
+
+
+class Answer(NamedTuple):
+    """The minimiser at one lambda."""
+
+    coef: Floats
+    shared_coef: Floats | None
+    n_iter: int
+    residual: float
+
+
+class Newton:
+    """Newton's method on one problem."""
+
+    def __init__(self, problem: Problem, inner: QuadraticSolver, tol: float, max_iter: int) -> None:
+        self.problem, self.inner, self.tol, self.max_iter = problem, inner, tol, max_iter
+        self._last: tuple[Floats, ...] = ()
+
+    def run(self, lams: Floats, start: Floats) -> list[Answer]:
+        """Solve at each lambda from the answer before it. ``start`` is measured from the anchor."""
+        problem, loss = self.problem, self.problem.loss
+        if loss.is_quadratic:  # the model is the loss, so one step solves the whole path
+            model = local_model(problem, problem.anchor)
+            coefs, *facts = self.inner.minimise(model, lams, start, self.tol, self.max_iter)
+            rows = zip(problem.finish(coefs), *(fact.tolist() for fact in facts), strict=True)
+            return [Answer(coef, None, n_iter, residual) for coef, n_iter, residual in rows]
+        own = loss.fitted(start + problem.anchor, np.zeros(loss.n_shared))
+        eta = start_near(loss, own, *self._last)
+        if start.any() and loss.excess(eta) > 1e3 * problem.baseline:
+            return self.run(lams, 0 * start)  # far out on an exponential, steps are of one size
+        point = Expansion(loss, problem.rough_fit, problem.flat, start, eta)
+        answers = [self._minimise(point, lams[i : i + 1]) for i in range(len(lams))]
+        self._last = (point.descent.eta,)
+        return answers
+
+    def _minimise(self, point: Expansion, lam: Floats) -> Answer:
+        n_iter, error, visited = 0, FIRST_ERROR, []
+        for _ in range(MAX_STEPS):
+            visited.append((point.coef, point.descent.eta))
+            del visited[:-SUSPECT]
+            goal = max(self.tol / 2, FORCING * min(error, FIRST_ERROR))
+            found = self.inner.minimise(point.model, lam, point.coef, goal, self.max_iter - n_iter)
+            error, last_error = point.move(found[0][0]), error
+            n_iter, residual = n_iter + int(found[1][0]), float(found[2][0]) + error
+            if residual <= self.tol or n_iter >= self.max_iter or not point.length:
+                break
+            if error > STALE or error > max(last_error / 10, self.tol):
+                point.refresh()
+        if len(visited) == SUSPECT and not self.problem.loss.coercive:
+            self._refuse_endless_descent(point, float(lam[0]), *visited[0])
+        coef = self.problem.finish(point.coef)
+        return Answer(coef, self.problem.shared_part(coef, point.descent.eta), n_iter, residual)
+
+    def _refuse_endless_descent(
+        self, point: Expansion, lam: float, earlier: Floats, earlier_eta: Floats
+    ) -> None:
+        """Raise if the objective is no higher very far along the line of the last steps."""
+        loss, penalty, eta = self.problem.loss, self.problem.penalty, point.descent.eta
+        step, move = point.coef - earlier, eta - earlier_eta
+        if (
+            size := np.ptp(move) if loss.ignores_constant else abs(move).max()
+        ) < self.problem.rough_fit.spread:
+            return
+        far = 30 * max(self.problem.rough_fit.spread / size, 0.1)
+        with np.errstate(all="ignore"):
+            rise = loss.evaluate(eta + far * move) - point.descent.value
+        if lam:
+            rise += lam * (penalty.value(point.coef + far * step) - penalty.value(point.coef))
+        if rise <= 1e-10 * self.problem.baseline:
+            moved = abs(move - np.median(move) * loss.ignores_constant) > size / 4
+            arms = [loss.treatments[a] for a in np.unique(loss.arm[moved])]
+            raise NoMinimumError(
+                f"The problem has no minimum at lambda {lam:.4g}: the objective keeps falling as "
+                f"the predictor runs off to infinity in the arms {listed(arms)}. Either an arm has "
+                "no events, or columns that are not penalised separate the outcomes. Penalise or "
+                "drop those columns, or use a lambda above 0."
+            )
+
+
+def local_model(problem: Problem, coef: Floats, eta: Floats | None = None) -> Model:
+    """The loss as a quadratic in ``B - anchor``: itself for least squares, else near ``coef``."""
+    loss = problem.loss
+    if isinstance(loss, LeastSquares) and loss.is_quadratic:
+        return loss.model(problem.rough_fit)
+    eta = loss.fitted(coef) if eta is None else eta
+    return Expansion(loss, problem.rough_fit, problem.flat, coef - problem.anchor, eta).model
