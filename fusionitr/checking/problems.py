@@ -1,6 +1,5 @@
 """The standard problems: seeded, random, and awkward in the ways that real data are."""
 
-import copy
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -10,7 +9,7 @@ import numpy as np
 from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.losses import LeastSquares
-from fusionitr.penalties import Concave, Penalty
+from fusionitr.penalties import AnyPenalty, Concave, Penalty
 from fusionitr.solvers.problem import Problem
 
 TRAITS = {
@@ -113,11 +112,11 @@ def standard_problem(
 
     if callable(penalty) and not isinstance(penalty, type):
         penalty = penalty(labels.tolist(), penalty_rng)
-    if not isinstance(penalty, Penalty):
+    if not isinstance(penalty, AnyPenalty):
         raise InputError(f"penalty must be an instance of a Penalty, not {penalty!r}.")
     penalty = penalty.bind(loss.treatments, loss.columns)
     penalty = with_random_weights(penalty, loss.shape, penalty_rng, "penalty weights" in traits)
-    lam = _lambda(lam_rng, loss, penalty.base if isinstance(penalty, Concave) else penalty)
+    lam = _lambda(lam_rng, loss, penalty.convex)
     return StandardProblem(seed, traits, X, y, arm, shared, weight, penalty, lam, loss)
 
 
@@ -126,9 +125,7 @@ def with_random_weights(
 ) -> Penalty:
     """The penalty with each term's weight multiplied by a random factor, if it has terms."""
     if isinstance(penalty, Concave):
-        penalty = copy.copy(penalty)
-        penalty.base = with_random_weights(penalty.base, shape, rng, unequal)
-        return penalty
+        return penalty.around(with_random_weights(penalty.base, shape, rng, unequal))
     sizes = penalty.sizes(rng.normal(size=shape))
     if sizes is None:
         return penalty

@@ -77,7 +77,7 @@ def lowest(loss: Any, predictors: Sequence[Floats]) -> Floats:
     """The first of these predictors that has the least loss."""
     with np.errstate(all="ignore"):
         values = np.array([loss.evaluate(eta) for eta in predictors])
-    return predictors[np.where(np.isfinite(values), values, np.inf).argmin()]
+    return predictors[int(np.where(np.isfinite(values), values, np.inf).argmin())]
 
 
 def start_near(loss: Any, own: Floats, *targets: Floats) -> Floats:

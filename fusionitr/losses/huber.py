@@ -37,9 +37,9 @@ class Huber(Loss):
 
     coercive, minimum = True, 0.0
 
-    def __init__(self, *data: Any, delta: float | None = None, **named: Any) -> None:
+    def __init__(self, *data: Any, delta: Any = None, **named: Any) -> None:
         super().__init__(*data, **named)
-        if delta is not None and not (isinstance(delta, Real) and 0 < delta < np.inf):
+        if delta is not None and not (isinstance(delta, Real) and 0 < float(delta) < np.inf):
             raise InputError(f"delta must be a finite number above 0, not {delta!r}.")
         self.delta = self._default_delta() if delta is None else float(delta)
 
@@ -62,10 +62,10 @@ class Huber(Loss):
         residuals, delta = span.residuals(self.y), np.inf
         rounding = 1e-10 * (self.share @ abs(self.y))
         # Where most rows can be fitted exactly the median goes to 0, so it is kept near the mean.
-        least = max(1e-6 * (self.share @ abs(residuals)), rounding)
+        least = float(max(1e-6 * (self.share @ abs(residuals)), rounding))
         for _ in range(100):
             median = np.quantile(abs(residuals), 0.5, weights=self.frequency, method="inverted_cdf")
-            delta, last = EFFICIENT * max(median / NORMAL_MAD, least), delta
+            delta, last = EFFICIENT * max(float(median) / NORMAL_MAD, least), delta
             if abs(delta - last) <= 1e-3 * delta:
                 break
             residuals -= span.basis @ span.coordinates(residuals.clip(-delta, delta))

@@ -35,6 +35,11 @@ class LeastSquares(Loss):
     """
 
     coercive, minimum = True, 0.0
+    # The sums are of `y - X @ origin - shared @ _shared_origin`, and of `shared - _means`.
+    origin: Floats
+    _shared_origin: Floats
+    _means: Floats
+    _intercept: Floats  # the shared coefficients that make a column of ones
 
     def __init__(
         self,

@@ -1,5 +1,7 @@
 """An orthonormal basis of some columns, for regressions that keep their digits."""
 
+from typing import Any
+
 import numpy as np
 
 from fusionitr.inputs.arrays import Floats
@@ -22,7 +24,7 @@ class Span:
                 means[constant] = 0.0
                 change[constant] -= means / columns[0, constant]
             columns = columns - means
-        triangle = np.linalg.qr(columns * np.sqrt(share)[:, None], mode="r")
+        triangle: Any = np.linalg.qr(columns * np.sqrt(share)[:, None], mode="r")
         size = root_diagonal(triangle.T @ triangle)
         _, values, vectors = np.linalg.svd(triangle / size, full_matrices=False)
         kept = values**2 > NEGLIGIBLE * values.max(initial=1.0) ** 2

@@ -14,7 +14,7 @@ from fusionitr.inputs.arrays import Floats
 from fusionitr.inputs.covariates import as_numbers
 from fusionitr.inputs.limits import check_entries
 from fusionitr.losses import Loss
-from fusionitr.penalties import Penalty
+from fusionitr.penalties import AnyPenalty
 from fusionitr.solvers.solution import Solution
 from fusionitr.solvers.task import Task
 
@@ -52,7 +52,7 @@ class Path(Sequence[Solution]):
 
 def solve(
     loss: Loss,
-    penalty: Penalty,
+    penalty: AnyPenalty,
     lam: float,
     solver: str = "auto",
     *,
@@ -100,7 +100,7 @@ def solve(
 
 
 def solve_path(
-    loss: Loss, penalty: Penalty, lams: Any = None, solver: str = "auto", **options: Any
+    loss: Loss, penalty: AnyPenalty, lams: Any = None, solver: str = "auto", **options: Any
 ) -> Path:
     """Solve at each of ``lams``, by default :func:`lambda_grid`, with the options of :func:`solve`.
 
@@ -114,7 +114,7 @@ def solve_path(
     return Path(tuple(warn_unconverged(task(lams))), task)
 
 
-def lambda_max(loss: Loss, penalty: Penalty, solver: str = "auto", **options: Any) -> float:
+def lambda_max(loss: Loss, penalty: AnyPenalty, solver: str = "auto", **options: Any) -> float:
     """A lambda just past the one where all that can fuse has fused and all that can drop is 0.
 
     A penalty with no such end, such as a ridge, gets the lambda at which 99.9% of its work is done.
@@ -124,7 +124,7 @@ def lambda_max(loss: Loss, penalty: Penalty, solver: str = "auto", **options: An
 
 def lambda_grid(
     loss: Loss,
-    penalty: Penalty,
+    penalty: AnyPenalty,
     n_lams: int = 30,
     ratio: float | None = None,
     solver: str = "auto",
@@ -164,7 +164,7 @@ def warn_unconverged(solutions: list[Solution]) -> list[Solution]:
 
 def _grid(task: Task, n_lams: int = 30, ratio: float | None = None) -> Floats:
     if ratio is None:
-        ratio = 1e-3 if task.problem.penalty.is_norm(task.loss.shape) else 1e-5
+        ratio = 1e-3 if task.problem.cached.is_norm(task.loss.shape) else 1e-5
     if not (n_lams >= 1 and 0 < ratio <= 1):
         raise InputError("n_lams must be at least 1, and ratio above 0 and at most 1.")
     return task.lambda_max * ratio ** np.linspace(0, 1, n_lams)

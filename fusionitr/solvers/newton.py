@@ -83,7 +83,7 @@ class Newton:
         self, point: Expansion, lam: float, earlier: Floats, earlier_eta: Floats
     ) -> None:
         """Raise if the objective is no higher very far along the line of the last steps."""
-        loss, penalty, eta = self.problem.loss, self.problem.penalty, point.descent.eta
+        loss, penalty, eta = self.problem.loss, self.problem.cached, point.descent.eta
         step, move = point.coef - earlier, eta - earlier_eta
         if (
             size := np.ptp(move) if loss.ignores_constant else abs(move).max()

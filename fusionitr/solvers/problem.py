@@ -38,7 +38,12 @@ class Problem:
 
     def objective(self, coef: Floats, lam: float, shared_coef: Floats | None = None) -> float:
         """The objective, with the loss summed row by row."""
-        return self.loss.value(coef, shared_coef) + (lam * self.penalty.value(coef) if lam else 0)
+        return self.loss.value(coef, shared_coef) + (lam * self.cached.value(coef) if lam else 0)
+
+    @cached_property
+    def cached(self) -> Penalty:
+        """The penalty, reading its expression only once."""
+        return self.penalty.cached()
 
     @cached_property
     def flat(self) -> Bools:
@@ -88,4 +93,4 @@ class Problem:
 
     @cached_property
     def _shiftable(self) -> Bools:
-        return self.penalty.ignores_shift(self.loss.shape)
+        return self.cached.ignores_shift(self.loss.shape)

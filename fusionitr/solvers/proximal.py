@@ -12,7 +12,7 @@ from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.losses.model import Model
 from fusionitr.penalties.base import Kernel, Penalty
 from fusionitr.solvers.fista import Steering, fista, no_polish
-from fusionitr.solvers.linking import linked
+from fusionitr.solvers.linking import compiled_fista
 from fusionitr.solvers.newton import local_model
 from fusionitr.solvers.problem import Problem
 from fusionitr.solvers.reference import conic_prox
@@ -74,12 +74,12 @@ class Proximal:
         steering = Steering(self.metric(model), model.curvature, *limits)
         if not (polish and self.options.polish and restart):
             polish = no_polish
-        loop = fista
+        loop: Callable[..., Any] = fista
         if self.options.trace:
             prox = self._recording(prox)
             self.visited = self.visited or [(time.perf_counter(), start)]
         elif self.is_compiled:
-            loop, prox, polish = linked(prox, polish)
+            loop = compiled_fista
         fixed = (model.quadratic, prox, polish, parameters, memory, steering)
         coefs, n_iter, residuals = loop(*fixed, np.array(lams, float), np.ascontiguousarray(start))
         if not np.isfinite(residuals).all():

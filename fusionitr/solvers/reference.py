@@ -37,7 +37,7 @@ class Reference:
             eta = self._start + spread * self._predictor(self._rows, loss.arm)
             value = loss.checked_expression(eta) / baseline
 
-        unit = _geometric_mean(units) if problem.penalty.is_norm(loss.shape) else 1.0
+        unit = _geometric_mean(units) if problem.cached.is_norm(loss.shape) else 1.0
         coef = cp.multiply(np.broadcast_to(units / unit, loss.shape), self._own)
         self._lam, self._lam_unit = cp.Parameter(nonneg=True), unit / baseline
         objective = value + self._lam * problem.penalty.checked_expression(coef)

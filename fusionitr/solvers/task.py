@@ -8,7 +8,7 @@ import numpy as np
 from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Floats
 from fusionitr.losses import Loss
-from fusionitr.penalties import Concave, Penalty
+from fusionitr.penalties import AnyPenalty, Concave
 from fusionitr.solvers.convex import ConvexSolver
 from fusionitr.solvers.grid import end_of_path
 from fusionitr.solvers.problem import Problem
@@ -23,7 +23,7 @@ class Task:
     def __init__(
         self,
         loss: Loss,
-        penalty: Penalty,
+        penalty: AnyPenalty,
         solver: str = "auto",
         start: Any = None,
         **options: Any,
@@ -31,15 +31,14 @@ class Task:
         if not isinstance(loss, Loss):
             raise InputError(f"loss must be an instance of a Loss, not {loss!r}.")
         loss.refuse_unheeded_overrides()
-        if not isinstance(penalty, Penalty):
+        if not isinstance(penalty, AnyPenalty):
             raise InputError(f"penalty must be an instance of a Penalty, not {penalty!r}.")
         self.loss, self.penalty = loss, penalty.bind(loss.treatments, loss.columns)
-        if not isinstance(self.penalty, Penalty):
+        if not isinstance(self.penalty, AnyPenalty):
             raise InputError(f"{type(penalty).__name__}.bind must return a penalty.")
         self.solver, self.start = solver, None if start is None else loss.as_coef(start, "start")
         self.options = Options(**{k: v for k, v in options.items() if v is not None})
-        base = self.penalty.base if isinstance(self.penalty, Concave) else self.penalty
-        self.problem = Problem(loss, base)
+        self.problem = Problem(loss, self.penalty.convex)
 
     def __call__(self, lams: Floats, near: Floats | None = None) -> list[Solution]:
         """Solve at each lambda. ``near`` is a warm start, which changes no answer."""

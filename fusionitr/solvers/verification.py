@@ -12,7 +12,7 @@ import pandas as pd
 from fusionitr.errors import InputError, SolverError
 from fusionitr.inputs.arrays import Floats
 from fusionitr.losses import Loss
-from fusionitr.penalties import Concave, Penalty
+from fusionitr.penalties import AnyPenalty, Concave, Penalty
 from fusionitr.solvers.convex import ConvexSolver
 from fusionitr.solvers.dispatch import as_lambdas
 from fusionitr.solvers.problem import Problem
@@ -162,7 +162,7 @@ class Verification:
 
 def verify(
     loss: Loss,
-    penalty: Penalty,
+    penalty: AnyPenalty,
     lam: float,
     solution: Solution | None = None,
     solvers: tuple[str, ...] = CONIC,
@@ -196,7 +196,7 @@ def verify(
 
 
 def certify(
-    loss: Loss, penalty: Penalty, lam: float, coef: Any, solvers: tuple[str, ...] = CONIC
+    loss: Loss, penalty: AnyPenalty, lam: float, coef: Any, solvers: tuple[str, ...] = CONIC
 ) -> Verification:
     """Compare coefficients from anywhere with the reference.
 

@@ -220,7 +220,7 @@ def test_shapes_that_an_expression_cannot_take_are_named():
 def test_a_reference_that_is_beaten_neither_fails_nor_passes_an_answer(monkeypatch):
     p = standard_problem(1, PairwiseFusion(), without=TRAITS)
     best = solve(p.loss, p.penalty, p.lam).coef
-    monkeypatch.setattr(Reference, "run", lambda *_: (best + 0.01, 1, True))
+    monkeypatch.setattr(Reference, "run", lambda *_: (best + 0.01, np.zeros(0), 1, True))
     assert certify(p.loss, p.penalty, p.lam, best).verdict == "inconclusive"
     assert certify(p.loss, p.penalty, p.lam, best + 0.02).verdict == "failed"
 
