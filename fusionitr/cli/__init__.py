@@ -1,8 +1,10 @@
 """The ``fusionitr`` command. A subcommand's module is imported only when it is run."""
 
+import contextlib
 import functools
 import importlib
 import io
+import os
 import sys
 import warnings
 from typing import Any
@@ -37,7 +39,16 @@ class Commands(click.Group):
         with formatter.section("Commands"):
             formatter.write_dl(list(COMMANDS.items()))
 
+    def main(self, *arguments: Any, **settings: Any) -> Any:
+        try:  # patterns such as gene_* are for columns, so Click must not match them to files
+            return super().main(*arguments, **settings, windows_expand_args=False)
+        except OSError as error:  # such as a full disk behind standard output
+            with contextlib.suppress(OSError):  # or Python would try the write again as it exits
+                sys.stdout.close()
+            sys.exit(f"Error: {error.filename or 'Cannot write the output'}: {error.strerror}.")
+
     def invoke(self, ctx: click.Context) -> Any:
+        os.environ["MPLBACKEND"] = "agg"  # a notebook's backend may not be installed here
         if isinstance(sys.stdout, io.TextIOWrapper):  # a label must not crash a narrow console
             sys.stdout.reconfigure(errors="backslashreplace")
         once = functools.cache(lambda text: options.echo(f"Warning: {text}", err=True))
@@ -49,6 +60,9 @@ class Commands(click.Group):
                 raise click.ClickException(str(error)) from None
             except MemoryError:
                 raise click.ClickException("There is not enough memory for this job.") from None
+            except KeyboardInterrupt:
+                options.echo("\nInterrupted.", err=True)
+                ctx.exit(options.INTERRUPTED)
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

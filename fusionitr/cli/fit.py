@@ -31,6 +31,8 @@ def _refits_option(name: str, default: int, words: str) -> options.Command:
 @click.command()
 @options.trial_options
 @click.option("--subject", metavar="COLUMN", help="Marks rows that belong together.")
+@click.option("--independent-rows", is_flag=True, help="Though an identifier repeats.")
+@click.option("--where", multiple=True, metavar="COLUMN=VALUE", help="Use only these rows.")
 @click.option(
     "--propensity", metavar="COLUMN", help="The chance of the arm received.  [default: estimated]"
 )
@@ -53,20 +55,14 @@ def _refits_option(name: str, default: int, words: str) -> options.Command:
 def fit(file: Path, reading: "Reading", **given: Any) -> None:
     """Group the arms of the trial in FILE, learn a rule, and write a report.
 
-    FILE is a CSV, TSV, gzipped, Excel or Parquet file with one row a patient. Covariates must
-    have been measured before treatment.
+    FILE is a CSV, TSV, Excel, Parquet, Stata, SPSS or SAS file with one row a patient. Covariates
+    must have been measured before treatment.
     """
-    from fusionitr.files import open_table
-    from fusionitr.files.trial import read_trial
+    from fusionitr.cli.source import read_source
 
     if given["folds"] == 1:
         raise click.BadParameter("it takes at least 2 to hold one out.", param_hint="--folds")
-    roles = ("outcome", "treatment", "subject", "propensity", "weight")
-    source = read_trial(
-        open_table(file, reading),
-        {role: given[role] for role in roles},
-        *(given[name] for name in ("covariates", "exclude", "categorical", "drop_missing")),
-    )
+    source = read_source(file, reading, given)
     out = output_folder(given["out"], f"{file.name.partition('.')[0]}-fit", given["force"], [file])
     with file.open("rb") as stream:
         digest = hashlib.file_digest(stream, "sha256").hexdigest()

@@ -1,5 +1,6 @@
 """The options and the output that the commands share."""
 
+import csv
 import functools
 import json
 import math
@@ -16,6 +17,7 @@ Command = Callable[..., Any]
 
 NOT_VERIFIED = 3
 """The exit status when a check is not passed; 1 and 2 are mistakes in the input and options."""
+INTERRUPTED = 130
 
 INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
 OUTPUT = click.Path(path_type=Path)
@@ -37,12 +39,20 @@ seed_option = click.option(
 )
 
 _READING: dict[str, dict[str, Any]] = {
-    "encoding": {"default": "utf-8-sig", "help": "Of a text file, if not UTF-8, such as cp1252."},
+    "encoding": {"help": "Of a text file, if not UTF-8, such as cp1252."},
     "separator": {"metavar": "CHAR", "help": "Between cells, or 'tab'.  [default: from the file]"},
     "decimal": {"type": click.Choice(".,"), "help": "Decimal mark.  [default: from the file]"},
     "sheet": {"help": "Sheet of a workbook.  [default: the first with a table]"},
+    "hidden_rows": {"type": click.Choice(["keep", "skip"]), "help": "Of a workbook."},
     "header_row": {"type": click.IntRange(1), "metavar": "N", "help": "Row of the column names."},
+    "names": {
+        "metavar": "A,B",
+        "multiple": True,
+        "callback": lambda _context, _option, typed: labels(typed),
+        "help": "The columns of a file with no header.",
+    },
     "missing": {"multiple": True, "help": "A cell that means missing, such as -999. Repeatable."},
+    "genuine": {"multiple": True, "type": float, "help": "A number that is no such code."},
 }
 
 
@@ -105,6 +115,12 @@ def _plain(value: Any) -> Any:
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     return value if value is None or isinstance(value, str | int) else str(value)
+
+
+def labels(typed: tuple[str, ...]) -> list[str]:
+    """Lists such as ``a,b``; a label with a comma in it goes in double quotes."""
+    words = (word.strip() for row in csv.reader(typed, skipinitialspace=True) for word in row)
+    return list(filter(None, words))
 
 
 def split(pairs: tuple[str, ...]) -> list[tuple[str, str]]:

@@ -63,6 +63,7 @@ def predict(
     whole_rule, table = files.load_rule(rule_file), files.open_table(file, reading)
     rule = whole_rule.on_modifiers()
     X = {name: _covariate(table, name, rule) for name in rule.encoder.covariates}
+    table.refuse_codes(name for name in X if name not in rule.encoder.levels)
     conditions = [(arm, table.numbers(name)) for arm, name in _by_arm(eligible, rule)]
     needed = X | {column.name: column for _, column in conditions}
     rows = complete_rows(needed, drop_missing, table.rows)

@@ -5,75 +5,47 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import mode
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
 from fusionitr.errors import InputError
+from fusionitr.files.column import Column
+from fusionitr.files.numbers import MISSING_NUMBER
 from fusionitr.inputs.arrays import Ints
 
 MAX_BYTES = 4_000_000_000
-"""The largest file, once unpacked."""
+HEAD_ROWS = 100  # the layout of a file is judged from this many
 
-HEAD_ROWS = 100
-"""The layout of a file is judged from this many rows."""
-
-MISSING_NUMBER = ("na", "n/a", "#n/a", "<na>", "nan", "null", "none", ".", "-", "?")
-"""Among numbers, these mean a missing value, in any letter case. Among labels they are labels."""
-
-SHEET_ERRORS = ("#N/A", "#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!")
-"""What a spreadsheet shows for a formula that failed. None is a label."""
-
-_NUMBER = re.compile(r"[-+\u2212]?[\d.,\s]*\d[.,]?([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[-+\u2212]?[\d.,\s]*\d[.,]?([eE][-+]?\d+)?%?")
+_WORDING = re.compile(r"\?|\w \w+ \w|^\{")  # survey tools add a row of JSON too
 
 
 @dataclass(frozen=True)
 class Reading:
-    """How to read a file. What is left as None is worked out from the file.
+    """The options of :func:`read_table`. What is None is worked out from the file."""
 
-    Parameters
-    ----------
-    encoding
-        Of a text file, such as ``"cp1252"`` or ``"utf-16"``. It is never guessed.
-    separator
-        Between the cells of a text file: one character, or ``"tab"``.
-    decimal
-        The decimal mark, ``"."`` or ``","``.
-    sheet
-        The name of a workbook's sheet; by default the first that holds a table.
-    header_row
-        The row that holds the column names, counted from 1.
-    missing
-        Further cell contents that mean a missing value, in every column.
-    """
-
-    encoding: str = "utf-8-sig"
+    encoding: str | None = None
     separator: str | None = None
     decimal: str | None = None
     sheet: str | None = None
+    hidden_rows: str | None = None
     header_row: int | None = None
+    names: Sequence[str] = ()
     missing: Sequence[str] = ()
+    genuine: Sequence[float] = ()
 
     def __post_init__(self) -> None:
-        if self.decimal not in (None, ".", ","):
-            raise InputError(f"The decimal mark must be '.' or ',', not {self.decimal!r}.")
+        for name, choices in {"decimal": (".", ","), "hidden_rows": ("keep", "skip")}.items():
+            if (value := getattr(self, name)) not in (None, *choices):
+                raise InputError(f"{name} must be {choices[0]!r} or {choices[1]!r}, not {value!r}.")
 
 
 @dataclass(frozen=True)
 class Cells:
-    """Columns of text, or of numbers where the format has its own, below their header."""
+    """Columns below their header. ``rows`` are numbered as a spreadsheet shows them."""
 
     header: list[str]
-    columns: list[pa.ChunkedArray]
+    columns: list[Column]
     rows: Ints
-    """The number of each row, as a spreadsheet shows it."""
     notes: list[str]
-    separator: str | None = None
-
-
-def blanked(cells: pa.ChunkedArray, where: pa.ChunkedArray) -> pa.ChunkedArray:
-    """The cells, with nulls in the marked places."""
-    # Not a null scalar: given one, some versions of Arrow corrupt a slice of text.
-    return pc.if_else(where, pa.nulls(len(cells), cells.type), cells)
+    usual_mark: str = "."
 
 
 def check_bytes(size: int, limit: int = MAX_BYTES) -> None:
@@ -82,22 +54,40 @@ def check_bytes(size: int, limit: int = MAX_BYTES) -> None:
         raise InputError(f"It holds more than {limit:,} bytes once unpacked, which is the limit.")
 
 
-def find_header(head: Sequence[Sequence[str]], header_row: int | None) -> int:
-    """The position of the header: the first row with the most words above the columns in use.
+def layout(head: list[list[str]], reading: Reading) -> tuple[list[str], int, list[str]]:
+    """The header, the number of rows above the data, and notes on those that were passed over.
+
+    >>> layout([["Trial 7", ""], [], ["arm", "y"], ["a", "1"], ["b", "2"]], Reading())
+    (['arm', 'y'], 3, ['header on row 3'])
+    """
+    filled = {i: row for i, row in enumerate(head) if _span(row)}
+    if not filled:
+        raise InputError("It is empty.")
+    if reading.names:
+        return list(reading.names), reading.header_row or 0, []
+    position = _find_header(filled) if reading.header_row is None else reading.header_row - 1
+    if position not in filled:
+        raise InputError(f"Row {position + 1} is empty, so it cannot be the header.")
+    header, start = head[position], position + 1
+    familiar = _recurs(header, head[:position] + head[start:]) or not any(map(is_word, header))
+    if familiar and any(map(_NUMBER.fullmatch, header)) and not reading.header_row:
+        raise InputError(
+            f"Row {start} looks like data, not like a header. Name the columns with --names a,b,c, "
+            "or the header's row with --header-row."
+        )
+    notes = [f"header on row {start}"] * (start > 1)
+    while start + 1 < len(head) and _is_wording(head[start], head[start + 1 :]):
+        start += 1
+        notes.append(f"row {start} describes the columns")
+    return header, start, notes
+
+
+def _find_header(filled: dict[int, list[str]]) -> int:
+    """The first row with the most words above the columns in use.
 
     A title has fewer words than the header because it spans fewer columns, and a row of data
     because some of its cells are numbers. The search ends at the second row that is plainly data.
-
-    >>> find_header([["Trial 7", ""], [], ["arm", "y"], ["a", "1"], ["b", "2"]], None)
-    2
     """
-    filled = {i: row for i, row in enumerate(head) if any(cell.strip() for cell in row)}
-    if not filled:
-        raise InputError("It is empty.")
-    if header_row is not None:
-        if header_row - 1 not in filled:
-            raise InputError(f"Row {header_row} is empty, so it cannot be the header.")
-        return header_row - 1
     body = list(filled.values())[len(filled) // 2 :]
     used = sorted({j for row in body for j, cell in enumerate(row) if cell.strip()})
 
@@ -117,16 +107,20 @@ def find_header(head: Sequence[Sequence[str]], header_row: int | None) -> int:
     return max(candidates, key=words)
 
 
-def _span(row: Sequence[str]) -> int:
+def _is_wording(row: list[str], below: list[list[str]]) -> bool:
+    """Whether a row is all words that do not recur, with a question or a phrase above numbers."""
+    above = (a for other in below for a, b in zip(row, other, strict=False) if _NUMBER.fullmatch(b))
+    return all(map(is_word, row)) and any(map(_WORDING.search, above)) and not _recurs(row, below)
+
+
+def _recurs(row: list[str], below: list[list[str]]) -> bool:
+    return any(a == b and is_word(a) for other in below for a, b in zip(row, other, strict=False))
+
+
+def _span(row: list[str]) -> int:
     return sum(bool(cell.strip()) for cell in row)
-
-
-def header_note(position: int) -> list[str]:
-    """What the summary says about rows that were passed over."""
-    return [f"header on row {position + 1}"] if position else []
 
 
 def is_word(cell: str) -> bool:
     """Whether the cell is neither empty, nor a number, nor a missing one."""
-    cell = cell.strip().lower()
-    return bool(cell) and cell not in MISSING_NUMBER and not _NUMBER.fullmatch(cell)
+    return cell.strip().lower() not in MISSING_NUMBER and not _NUMBER.fullmatch(cell.strip())

@@ -1,52 +1,77 @@
-"""Numbers written with a decimal point or a decimal comma, and telling which it is."""
+"""Numbers as people write them, and what only looks like a number."""
 
 import re
+from contextlib import suppress
 
-import pandas as pd
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fusionitr.files.cells import MISSING_NUMBER, blanked
+from fusionitr.inputs.arrays import Bools, Floats
 
-_SPACES = " \u00a0\u202f'\u2019"
-_EITHER = r"^[-+\x{2212}]?(\d{1,3}|[1-9]\d{0,2}[.,]\d{3})$"
+MISSING_NUMBER = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", ".", "-", "?")
+"""Among numbers, these mean a missing value, in any letter case. Among labels they are labels."""
+
+SAMPLE = 1000
+QUANTITY = re.compile(r"\W{0,3}\d[\d.,\s]*\D{0,8}")  # such as 12 kg, $5, <0.1 or (3)
 _DECIMAL = re.compile(r"(-?\d*)(?:\.|,(?!\d{3}$))(?=\d)(\d*[1-9]|)0*")  # not 1,000
-_SAMPLE = 1000
+_CODE = re.compile(r"-?(9{2,}[78]?(\.9+)?|888+|777+)|-(9[78]?|88|77)")
 
 
-def _pattern(mark: str) -> str:
-    other = "," if mark == "." else "."
-    whole = rf"(\d+|[1-9]\d{{0,2}}([{other}{_SPACES}]\d{{3}})+)"
-    body = rf"({whole}([{mark}]\d*)?|[{mark}]\d+)(e[-+]?\d+)?"
-    return rf"(?i)^[-+\x{{2212}}]?({body}|inf|infinity)$"
+def parse(text: pa.Array, mark: str) -> tuple[Floats, Bools]:
+    """The cells as numbers under this decimal mark, and which are neither a number nor missing.
+
+    >>> [part.tolist() for part in parse(pa.array(["1.234,5", " -0,25", "NA", "1.5"]), ",")]
+    [[1234.5, -0.25, nan, nan], [False, False, False, True]]
+    """
+    for tidy in (lambda cells: cells, _without_missing):
+        with suppress(pa.ArrowInvalid):  # most columns need nothing more
+            _cast(tidy(text[:SAMPLE]), mark)
+            return _cast(tidy(text), mark), np.zeros(len(text), dtype=bool)
+    coded = text.dictionary_encode(null_encoding="encode")
+    cells = _without_missing(pc.utf8_trim_whitespace(coded.dictionary))
+    truth = pc.index_in(pc.ascii_lower(cells), pa.array(["false", "true"]))
+    cells = truth.cast(pa.string()) if truth.null_count == cells.null_count else cells
+    grouping = f"[{',' if mark == '.' else '.'} \u00a0\u202f'\u2019]"
+    whole = rf"(\d+|[1-9]\d{{0,2}}({grouping}\d{{3}})+)"
+    # Percentages are fractions, as in a workbook. Beside plain numbers they are ambiguous.
+    end = "[ \u00a0\u202f]?%" if pc.all(pc.ends_with(cells, "%")).as_py() else r"(e[-+]?\d+)?"
+    number = f"^[-+\u2212]?(({whole}([{mark}]\\d*)?|[{mark}]\\d+){end}|inf|infinity)$"
+    fits = pc.match_substring_regex(cells, number, ignore_case=True)
+    cells = blanked(cells, pc.invert(fits))
+    for old, new in {grouping: "", "\u2212": "-", "%": "e-2"}.items():
+        cells = pc.replace_substring_regex(cells, old, new)
+    places = coded.indices.to_numpy()
+    return _cast(cells, mark)[places], ~np.asarray(fits.fill_null(True))[places]
 
 
-def is_number(text: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:
-    """Which cells are numbers under this decimal mark, with thousands grouped or not."""
-    return pc.match_substring_regex(text, _pattern(mark))
+def _cast(text: pa.Array, mark: str) -> Floats:
+    if mark == ",":
+        text = pc.replace_substring(pc.replace_substring(text, ".", "_"), ",", ".")
+    return text.cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
 
 
-def without_missing(text: pa.ChunkedArray) -> pa.ChunkedArray:
-    """The cells, with the usual words for a missing number made null."""
+def _without_missing(text: pa.Array) -> pa.Array:
     return blanked(text, pc.is_in(pc.ascii_lower(text), pa.array(MISSING_NUMBER)))
 
 
-def without_codes(values: pa.ChunkedArray, missing: list[str]) -> pa.ChunkedArray:
-    """The numbers, with null for the user's codes. So -999 matches however it was written."""
-    typed = [code.replace(",", ".") if _DECIMAL.fullmatch(code) else code for code in missing]
-    codes = pd.to_numeric(pd.Series(typed), errors="coerce").dropna().tolist() if typed else []
-    if not codes:
-        return values
-    absent = pc.is_in(values.cast(pa.float64(), safe=False), pa.array(codes, pa.float64()))
-    return blanked(values, absent)
+def blanked(cells: pa.Array, where: pa.Array | Bools) -> pa.Array:
+    """The cells, with nulls in the marked places."""
+    # Not a null scalar: given one, some versions of Arrow corrupt a slice of text.
+    return pc.if_else(where, pa.nulls(len(cells), cells.type), cells)
+
+
+def are_ticks(cells: list[str]) -> bool:
+    """Whether the cells list ticked boxes in order, as 2 and 1,3 do."""
+    boxes = (cell.split(",") for cell in cells if cell.lower() not in MISSING_NUMBER)
+    return any("," in cell for cell in cells) and all(
+        all(re.fullmatch(r"[1-9][0-9]?", box) for box in row) and row == sorted({*row}, key=int)
+        for row in boxes
+    )
 
 
 def spelled_twice(labels: list[str], whole_only: bool) -> tuple[str, str] | None:
-    """Two labels that differ only in zeros after the decimal mark, or in the mark.
-
-    >>> [spelled_twice(["1", "0.5", "0,50"], whole_only) for whole_only in (False, True)]
-    [('0.5', '0,50'), None]
-    """
+    """Two labels that differ only in the decimal mark or in zeros after it, as 0.5 and 0,50 do."""
     seen = {(label, ""): label for label in labels}
     for found in filter(None, map(_DECIMAL.fullmatch, labels)):
         first = seen.setdefault((found[1] or "0", found[2]), found[0])
@@ -55,51 +80,30 @@ def spelled_twice(labels: list[str], whole_only: bool) -> tuple[str, str] | None
     return None
 
 
-def parse(text: pa.ChunkedArray, mark: str) -> pa.ChunkedArray | None:
-    """The cells as numbers under this decimal mark, or None if one of them is not a number.
+def missing_code(values: Floats) -> float | None:
+    """A value so far from all the rest that it must stand for a missing one.
 
-    >>> parse(pa.chunked_array([["1.234,5", "-0,25", "NA"]]), ",").to_pylist()
-    [1234.5, -0.25, None]
+    A customary code, such as -99 or 9999, is suspect even once. Any other value must be whole,
+    be repeated, and lie ten times the others' range away, which skewed data seldom do.
+
+    >>> [missing_code(np.array([3.0, 7, 12, odd])) for odd in (-999, 2500)]
+    [-999.0, None]
     """
-    if not pc.all(is_number(without_missing(text[:_SAMPLE]), mark), min_count=0).as_py():
-        return None
-    if mark == "." or not pc.any(pc.match_substring(text, ".")).as_py():
-        try:  # most columns need nothing more
-            plain = text if mark == "." else pc.replace_substring(text, ",", ".")
-            return plain.cast(pa.float64())
-        except pa.ArrowInvalid:
-            pass
-    text = without_missing(text)
-    if not pc.all(is_number(text, mark), min_count=0).as_py():
-        return None
-    text = pc.replace_substring_regex(text, f"[{',' if mark == '.' else '.'}{_SPACES}]", "")
-    text = pc.replace_substring(pc.replace_substring(text, "\u2212", "-"), ",", ".")
-    return text.cast(pa.float64())
-
-
-def ambiguous_cell(text: pa.ChunkedArray) -> str | None:
-    """A cell such as 1,234, if nothing else in its column shows what the mark means.
-
-    >>> [ambiguous_cell(pa.chunked_array([["1,234", other]])) for other in ("7", "0,5")]
-    ['1,234', None]
-    """
-    for part in (text[:_SAMPLE], text):
-        if not any(pc.any(pc.match_substring(part, mark)).as_py() for mark in ".,"):
-            marked = part[:0]
-            continue
-        marked = part.filter(pc.match_substring_regex(part, r"\d[.,]|[.,]\d"))
-        if not pc.all(pc.match_substring_regex(marked, _EITHER), min_count=0).as_py():
-            return None
-    return marked[0].as_py() if len(marked) else None
-
-
-def shown_marks(text: pa.ChunkedArray) -> set[str]:
-    """The decimal mark that the top of this column proves, if it proves one."""
-    top = without_missing(text[:_SAMPLE])
-    fits = {mark for mark in ".," if pc.all(is_number(top, mark)).as_py()}
-    return fits if len(fits) == 1 else set()
-
-
-def has_unit(cell: str) -> bool:
-    """Whether the cell is a number with something attached, as in 12 kg, $5, <0.1 or (3)."""
-    return bool(re.fullmatch(r"(?![\d.]+$)[^\w]{0,3}\d[\d.,\s]*[^\d]{0,8}", cell))
+    found, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+    ends = {*found[:3].tolist(), *found[-3:].tolist()}
+    codes = sorted(
+        value for value in ends if _CODE.fullmatch(f"{value:.{7 if value % 1 else 16}g}")
+    )
+    rest = np.setdiff1d(found, codes, assume_unique=True)
+    low, middle, high = rest[[0, len(rest) // 2, -1]] if len(rest) else (-100, 0, 100)
+    for code in codes:
+        edge = high if code > middle else low
+        reach = max(abs(edge), 2 * abs(edge - middle)) * (1 if abs(code) < 100 else 1 / 4)
+        alone_negative = code < 0 <= low and (code < -9 or len(rest) > 10)
+        if alone_negative or not low - reach <= code <= high + reach:
+            return code
+    for end, others in ((0, found[1:]), (-1, found[:-1])) if len(found) > 10 else ():
+        far = abs(found[end] - others[end]) > 10 * (others[-1] - others[0])
+        if far and counts[end] > 1 and found[end].is_integer():
+            return float(found[end])
+    return None

@@ -2,7 +2,6 @@
 
 import csv
 import re
-import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Iterable
@@ -11,33 +10,38 @@ from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
+from python_calamine import CalamineError
 
 from fusionitr.errors import InputError
 from fusionitr.files import numbers
-from fusionitr.files.binary import read_parquet, read_workbook
-from fusionitr.files.cells import SHEET_ERRORS, Cells, Reading, blanked, is_word
-from fusionitr.files.columns import clean, levels_of, tidy, truth_values, without
+from fusionitr.files.cells import Cells, Reading, is_word
+from fusionitr.files.column import Column, clean
 from fusionitr.files.delimited import read_delimited
 from fusionitr.files.names import find_name
+from fusionitr.files.typed import STATISTICAL, read_parquet, read_statistical
+from fusionitr.files.workbook import UNCALCULATED, read_workbook
+from fusionitr.inputs.arrays import Bools, Floats, Ints
 from fusionitr.inputs.covariates import listed
+from fusionitr.inputs.identifiers import are_dates
 
 _READERS = {
     **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], read_workbook),
     **dict.fromkeys([".parquet", ".pq"], read_parquet),
+    **dict.fromkeys(STATISTICAL, read_statistical),
 }
-_TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe|gesamt|mean|average", re.IGNORECASE)
+_DAMAGE = (OSError, EOFError, csv.Error, zlib.error, BadZipFile, pa.ArrowException, CalamineError)
+_TOTAL = re.compile(r"(?i)(grand )?totals?:?|sum:?|summe|gesamt|mean|average")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_FAILED = re.compile(r"#[A-Z/0_]{3,}[!?]|#N/A|#GETTING_DATA|#{4,}|Err:5\d\d")
 
 
 class TableFile:
-    """A table as it stands in a file. :func:`open_table` makes one.
-
-    Names are matched whatever their letter case and spacing.
+    """A table as it stands in a file. Names are matched whatever their letter case and spacing.
 
     Attributes
     ----------
@@ -50,29 +54,23 @@ class TableFile:
     """
 
     def __init__(self, path: Path, cells: Cells, reading: Reading) -> None:
-        self.path, self.notes, self.readings = path, cells.notes, dict[str, str]()
-        self._reading, self._separator = reading, cells.separator
-        self._missing = list(map(str, _several(reading.missing)))
-        written = [tidy(column) for column in cells.columns]
-        columns = [without(column, self._missing) for column in written]
-        filled = np.zeros(len(cells.rows), dtype=bool)
-        for column in columns:
-            if not filled.all():
-                filled |= column.is_valid().to_numpy()
-        self.rows = cells.rows[filled]
+        self.path, self.rows, self.notes = path, cells.rows, cells.notes
+        self._reading, self._usual, self.readings = reading, cells.usual_mark, dict[str, str]()
+        if len(cells.header) != len(cells.columns):
+            raise InputError(f"It has {len(cells.columns)} columns, not {len(cells.header)}.")
         named = [
-            (clean(" ".join(name.split())) or f"(column {j + 1})", j)
-            for j, (name, column) in enumerate(zip(cells.header, columns, strict=True))
-            if name.strip() or column.null_count < len(column)
+            (clean(" ".join(name.split())) or f"(column {j + 1})", column)
+            for j, (name, column) in enumerate(zip(cells.header, cells.columns, strict=True))
+            if name.strip() or not column.is_empty().all()
         ]
-        self.names = [name for name, _ in named]
+        self.names, self._columns = [name for name, _ in named], dict(named)
         if twice := [name for name, count in Counter(self.names).items() if count > 1]:
             raise InputError(f"More than one column is called {listed(twice)}. Rename them.")
-        self._cells = {
-            n: columns[j] if filled.all() else columns[j].filter(filled) for n, j in named
-        }
-        self._written, self._filled = {name: written[j] for name, j in named}, filled
-        if len(self):
+        empty = np.ones(len(self), dtype=bool)
+        for column in self._columns.values():
+            empty &= empty.any() and column.is_empty()
+        self.keep(~empty)
+        if len(self) > 2:
             self._refuse_totals()
 
     def __len__(self) -> int:
@@ -82,171 +80,153 @@ class TableFile:
         size = f"{len(self):,} rows, {len(self.names):,} columns"
         return f"{self.path.name}: {'; '.join([size, *self.notes])}"
 
+    def keep(self, rows: Bools) -> None:
+        """Forget the other rows."""
+        if not rows.all():
+            self._columns = {name: c[np.flatnonzero(rows)] for name, c in self._columns.items()}
+            self.rows = self.rows[rows]
+
     def find(self, name: str) -> str:
         """The file's spelling of a column's name, or an error with the nearest names."""
-        if name in self._cells:
-            return name
         try:
-            return find_name(name, self.names)
+            return name if name in self._columns else find_name(name, self.names)
         except InputError as error:
-            doubt = any(note.startswith("header") for note in self.notes) or any(
-                name.startswith("(column ") for name in self.names[1:]
-            )
-            hint = " If those are not the header, give --header-row." * doubt
-            raise InputError(f"{self.path.name}: {error}{hint}") from None
+            hint = "If the header was not found, give --header-row; if there is none, --names."
+            raise InputError(f"{self.path.name}: {error} {hint}") from None
 
     def text(self, name: str) -> pd.Series:
         """A column exactly as written, but for spaces around it; an empty cell is missing."""
-        name = self.find(name)
-        return self._series(name, *levels_of(self._cells[name]))
+        return self._series(name, *self._column(name).labels)
 
     def copied(self, name: str) -> pd.Series:
         """A column to write out again: codes for missing stay, and whole numbers stay whole."""
-        name = self.find(name)
-        cells = self._written[name].filter(self._filled)
-        if pa.types.is_string(cells.type):
-            return self._series(name, *levels_of(cells))
-        if pa.types.is_floating(cells.type):
-            with suppress(pa.ArrowInvalid):  # a workbook holds an identifier as a float
-                cells = cells.cast(pa.int64())
+        column = self._columns[self.find(name)]
+        if (cells := column.typed) is None or column.text.null_count < len(self):
+            return self._series(name, *column.labels)
+        with suppress(pa.ArrowInvalid):  # a workbook holds an identifier as a float
+            cells = cells.cast(pa.int64())
         return cells.to_pandas(types_mapper=pd.ArrowDtype)
 
     def labels(self, name: str, identifiers: bool = False) -> pd.Series:
         """A column of labels: integers if all are plainly written so, and otherwise text.
 
-        ``NA``, ``None`` and ``007`` are labels like any other. Only an empty cell is missing.
         Two spellings of a number are an error, though as ``identifiers`` 3.1 and 3.10 differ.
         """
-        name = self.find(name)
-        levels, codes = self._labels(name)
+        levels, places = self._labels(name)
         if twins := numbers.spelled_twice(levels, whole_only=identifiers):
             raise self._error(name, f"has both {twins[0]!r} and {twins[1]!r}. Spell them alike.")
-        self.readings[name] = f"{len(levels):,} {'label' if len(levels) == 1 else 'labels'}"
+        self.readings[self.find(name)] = f"{len(levels):,} label{'s' * (len(levels) != 1)}"
         if all(map(_INTEGER.fullmatch, levels)):
-            return self._series(name, [int(level) for level in levels], codes).infer_objects()
-        return self._series(name, levels, codes)
+            return self._series(name, list(map(int, levels)), places).infer_objects()
+        return self._series(name, levels, places)
 
     def numbers(self, name: str) -> pd.Series:
         """A column of floats, NaN where missing, or an error with the row that is no number."""
-        name = self.find(name)
-        values = self._numbers(name)
-        if values is None:
-            raise self._error(name, f"must hold numbers, but {self._offender(name)[1]}.")
-        return values
+        values, odd = self._numbers(name)
+        if odd.any():
+            raise self._error(name, f"must hold numbers, but {self._offender(name, odd)}.")
+        return pd.Series(values, name=self.find(name), copy=False)
 
     def column(self, name: str) -> pd.Series:
         """A column as numbers or as text, whichever it holds; a mixture is an error."""
-        name = self.find(name)
-        values = self._numbers(name)
-        if values is not None and not self._is_code(name, values):
-            return values
-        text = self._series(name, *self._labels(name))
-        levels = text.dropna().unique().tolist()
-        if values is None:
-            share, offender = self._offender(name)
-            if share >= 0.5 or (len(levels) > 12 and all(map(numbers.has_unit, levels[:50]))):
+        column = self._column(name)
+        ticks = (self._mark or self._usual) == "." and column.has_ticks()
+        if not (ticks or column.has_value_labels()):
+            values, odd = self._numbers(name)
+            if not (odd.any() or column.has_codes(values)):
+                return pd.Series(values, name=self.find(name), copy=False)
+            top = column.labels[0][:50]
+            units = len(top) > 12 and all(map(numbers.QUANTITY.fullmatch, top))
+            mostly = 0 < odd.sum() <= np.isfinite(values).sum()
+            if mostly or (odd.any() and units and not are_dates(top)):
+                advice = "or if its values are categories, give --categorical (labels= in Python)"
+                problem = f"looks like numbers, but {self._offender(name, odd)}, {advice}."
+                raise self._error(name, problem)
+        levels, places = self._labels(name)
+        self.readings[self.find(name)] = f"text: {listed(sorted(levels), most=4)}"
+        return self._series(name, levels, places)
+
+    def refuse_codes(self, names: Iterable[str]) -> None:
+        """Raise if one of these numeric columns still holds a code for a missing value."""
+        for name in names:
+            values, genuine = self._numbers(name)[0], self._reading.genuine
+            if (code := numbers.missing_code(values[~np.isin(values, genuine)])) is not None:
+                rows, shown = self.rows[values == code], f"{code:.{7 if code % 1 else 16}g}"
                 raise self._error(
                     name,
-                    f"looks like numbers, but {offender}. Mend it, or if its values are "
-                    "categories, say so with --categorical (labels= in Python).",
+                    f"holds {shown} in row {rows[0]} ({len(rows):,} in all), far from its other "
+                    f"values. If that is a code for a missing value, give --missing {shown}; if "
+                    f"it was measured, give --genuine {shown}.",
                 )
-        self.readings[name] = f"text: {listed(sorted(levels), most=4)}"
-        return text
-
-    def _numbers(self, name: str) -> pd.Series | None:
-        cells, how = self._cells[name], "numbers"
-        if pa.types.is_string(cells.type):
-            for mark in self._marks(name):
-                if (parsed := numbers.parse(cells, mark)) is not None:
-                    how += " with decimal commas" * (mark == ",")
-                    break
-            else:
-                if (parsed := truth_values(cells)) is None:
-                    return None
-                how = "true or false, as 1 or 0"
-            cells = parsed
-        self.readings[name] = how
-        cells = numbers.without_codes(cells.cast(pa.float64(), safe=False), self._missing)
-        values = cells.to_numpy()  # may be Arrow's own memory, which is read-only
-        return pd.Series(np.require(values, requirements="W"), name=name, copy=False)
-
-    def _marks(self, name: str) -> str:
-        """The decimal marks to try on a column: both, unless both would fit and disagree."""
-        if self._reading.decimal is not None:
-            return self._reading.decimal
-        cell = numbers.ambiguous_cell(self._cells[name])
-        if cell is None:
-            return ".,"
-        usual = "," if self._separator == ";" else "."
-        if self._shown_marks == {usual} or self._shown_marks == set(cell) & set(".,"):
-            return "".join(self._shown_marks)
-        if not self._shown_marks and "." in cell and usual == ".":
-            return "."
-        raise self._error(
-            name,
-            f"holds {cell!r}, where the mark could separate decimals or thousands. "
-            "Name the decimal mark: --decimal . or --decimal ,",
-        )
 
     @cached_property
-    def _shown_marks(self) -> set[str]:
-        text = [cells for cells in self._cells.values() if pa.types.is_string(cells.type)]
-        return set().union(*map(numbers.shown_marks, text[:200]))
+    def _mark(self) -> str | None:
+        """The file's one decimal mark, unless no column shows it."""
+        if self._reading.decimal:
+            return self._reading.decimal
+        shown = {column.shown_mark() for column in list(self._columns.values())[:200]} - {""}
+        return self._usual if len(shown) == 2 else "".join(shown) or None
 
-    def _is_code(self, name: str, values: pd.Series) -> bool:
-        """Whether reading whole numbers would lose a leading zero or their last digits."""
-        cells, top = self._cells[name], values.to_numpy()[:1000]
-        if not pa.types.is_string(cells.type) or np.any(np.abs(top - np.rint(top)) > 0):
-            return False
-        return bool(pc.any(pc.match_substring_regex(cells, r"^(0\d+|\d{17,})$")).as_py())
+    def _column(self, name: str) -> Column:
+        column, missing = self._columns[self.find(name)], _several(self._reading.missing)
+        return column.without(missing, self._mark or self._usual) if missing else column
 
-    def _offender(self, name: str) -> tuple[float, str]:
-        """The share of filled cells that are numbers, and the first that is not."""
-        cells = numbers.without_missing(self._cells[name])
-        fits = [numbers.is_number(cells, mark) for mark in self._reading.decimal or ".,"]
-        best = max(fits, key=lambda fit: pc.sum(fit).as_py() or 0)
-        first = pc.index(best, False).as_py()
-        return pc.mean(best).as_py(), f"row {self.rows[first]} holds {cells[first].as_py()[:60]!r}"
+    def _numbers(self, name: str) -> tuple[Floats, Bools]:
+        column, mark = self._column(name), self._mark
+        if not mark and column.may_hold("," if self._usual == "." else ".,"):
+            (point, odd), (comma, other) = column.numbers("."), column.numbers(",")
+            if odd.sum() == other.sum() and (differ := np.abs(point - comma) > 0).any():
+                cell = column.text[differ.argmax()].as_py()
+                problem = "where the mark could separate decimals or thousands. Give --decimal."
+                raise self._error(name, f"holds {cell!r}, {problem}")
+            mark = "," if other.sum() < odd.sum() else "."
+        commas = mark == "," and column.may_hold(",")
+        how = " with decimal commas" * commas + ", percentages as fractions" * column.may_hold("%")
+        self.readings[self.find(name)] = f"numbers{how}"
+        return column.numbers(mark or ".")
 
-    def _labels(self, name: str) -> tuple[list[str], np.ndarray]:
-        """The levels and codes of a column, less the user's codes for missing, however written."""
-        cells = self._cells[name]
-        if self._missing and pa.types.is_string(cells.type):
-            plain = blanked(cells, pc.invert(pc.match_substring_regex(cells, r"^-?\d+\.\d+$")))
-            kept = numbers.without_codes(plain.cast(pa.float64()), self._missing)
-            cells = blanked(cells, pc.and_(plain.is_valid(), kept.is_null()))
-        levels, codes = levels_of(cells)
-        if failed := [k for k, level in enumerate(levels) if level in SHEET_ERRORS]:
-            row, cell = self.rows[np.argmax(codes == failed[0])], levels[failed[0]]
-            raise self._error(name, f"has a formula that failed: row {row} holds {cell!r}.")
-        return levels, codes
+    def _offender(self, name: str, odd: Bools) -> str:
+        levels, places = self._labels(name)
+        cell = levels[places[odd.argmax()]][:60]
+        hint = f"declare it with --missing {cell!r}" if is_word(cell) else "give --decimal"
+        return f"row {self.rows[odd.argmax()]} holds {cell!r}. Mend it, or {hint}"
 
-    def _series(self, name: str, levels: list[Any], codes: np.ndarray) -> pd.Series:
-        values = np.array([*levels, pd.NA], dtype=object)[codes]
-        return pd.Series(values, name=name, dtype=object, copy=False)
+    def _labels(self, name: str) -> tuple[list[str], Ints]:
+        levels, places = self._column(name).labels
+        for cell in filter(_FAILED.fullmatch, levels):
+            row = self.rows[np.argmax(places == levels.index(cell))]
+            if cell != UNCALCULATED:
+                raise self._error(name, f"has a formula that failed: row {row} holds {cell!r}.")
+            advice = "Open the workbook in a spreadsheet, recalculate it and save it."
+            raise self._error(name, f"has formulas never calculated, as in row {row}. {advice}")
+        return levels, places
+
+    def _series(self, name: str, levels: list[Any], places: Ints) -> pd.Series:
+        values = np.array([*levels, pd.NA], dtype=object)[places]
+        return pd.Series(values, name=self.find(name), dtype=object, copy=False)
 
     def _refuse_totals(self) -> None:
-        def is_new(cells: pa.ChunkedArray) -> bool:
-            return bool(pc.index(cells, cells[-1]).as_py() == len(cells) - 1)
+        def is_new(column: Column) -> bool:
+            return bool(column.labels[1][-1] not in column.labels[1][:-1])
 
-        first, *others = (cells for cells in self._cells.values() if cells[-1].is_valid)
-        if not (_TOTAL.fullmatch(word := str(first[-1])) and is_new(first) and len(self) > 2):
+        columns = list(self._columns.values())
+        last = {j: word for j, column in enumerate(columns) for word in column[-1:].labels[0]}
+        first, word = next(iter(last.items()), (0, ""))
+        if not (_TOTAL.fullmatch(word) and is_new(columns[first])):
             return
         # "Average" may be a patient's class, and then the row's other labels are familiar.
-        beside = [cells for cells in list(self._cells.values())[1:2] if cells is not first]
-        labels = beside + [cells for cells in others if is_word(str(cells[-1]))]
-        labelled = (cells[-1].is_valid and not is_new(cells) for cells in labels)
-        if not (word.lower() == "average" and any(labelled)):
+        beside = (columns[j] for j, cell in last.items() if j == 1 or is_word(cell))
+        if word.lower() != "average" or all(map(is_new, beside)):
             raise InputError(f"Row {self.rows[-1]} is a row of totals ({word!r}). Delete it.")
 
     def _error(self, name: str, problem: str) -> InputError:
-        return InputError(f"{self.path.name}: column {name!r} {problem}")
+        return InputError(f"{self.path.name}: column {self.find(name)!r} {problem}")
 
 
 def open_table(
     path: str | PathLike[str], reading: Reading | None = None, *, allow_empty: bool = False
 ) -> TableFile:
-    """Open a CSV, TSV, gzipped, Excel or Parquet file, told apart by the end of its name."""
+    """Open a file, in the format that the end of its name gives."""
     path, reading = Path(path), reading or Reading()
     try:
         cells = _READERS.get(path.suffix.lower(), read_delimited)(path, reading)
@@ -256,8 +236,8 @@ def open_table(
         return file
     except InputError as error:
         raise InputError(f"{path.name}: {error}") from None
-    except (OSError, EOFError, csv.Error, zlib.error, zipfile.BadZipFile, pa.ArrowException) as e:
-        raise InputError(f"Cannot read {path}: {getattr(e, 'strerror', None) or e}") from None
+    except _DAMAGE as error:
+        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', 0) or error}") from None
 
 
 def read_table(
@@ -272,14 +252,14 @@ def read_table(
     Parameters
     ----------
     path
-        A CSV or TSV file, gzipped or not, a workbook or a Parquet file.
+        A text file, gzipped or not, a workbook, or a Parquet, Stata, SPSS or SAS file.
     columns
         The columns to read, in any letter case; all by default.
     labels
         Columns that hold labels, such as the treatment, even if they look like numbers.
     **reading
-        ``encoding``, ``separator``, ``decimal``, ``sheet``, ``header_row`` and ``missing``,
-        as in :class:`Reading`.
+        ``encoding``, ``separator``, ``decimal``, ``sheet``, ``hidden_rows``, ``header_row``,
+        ``names`` and ``missing``, as in the manual's page on files.
 
     Returns
     -------
@@ -297,5 +277,5 @@ def read_table(
     return table
 
 
-def _several(names: Iterable[str]) -> Iterable[str]:
-    return [names] if isinstance(names, str | int | float) else names
+def _several(names: Iterable[str]) -> list[str]:
+    return list(map(str, [names] if isinstance(names, str | int | float) else names))

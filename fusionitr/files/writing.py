@@ -4,12 +4,13 @@ import gzip
 import io
 import os
 import re
-import secrets
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from functools import partial
 from os import PathLike
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
@@ -58,34 +59,35 @@ def check_output(
 
 def write_file(path: str | PathLike[str], data: bytes, overwrite: bool = False) -> None:
     """Write one file; if that fails part-way, what was there before is untouched."""
-    path = Path(path)
-    write_folder(path.parent, {path.name: data}, overwrite)
+    write_folder(Path(path).parent, {Path(path).name: data}, overwrite)
 
 
 def write_folder(
     folder: str | PathLike[str], files: Mapping[str, bytes], overwrite: bool = False
 ) -> None:
-    """Write several files, none of which appears before all are safely on disk.
-
-    Other files in the folder are left alone.
-    """
-    folder = Path(folder)
+    """Write all of several files or none. Other files in the folder are left alone."""
+    folder = target = Path(folder)
     for name in files:
         check_output(folder / name, overwrite)
-    is_new = not folder.exists()
-    with _staging(folder.parent if is_new else folder, folder) as stage:
-        for name, data in files.items():
-            with open(stage / name, "wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            if (folder / name).exists():
-                shutil.copymode(folder / name, stage / name)
-        if is_new:
-            stage.rename(folder)
-        else:
-            for name in files:
-                (stage / name).replace(folder / name)
+    try:
+        home = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+        with TemporaryDirectory("", ".fusionitr-", home, True) as stage, ExitStack() as undo:
+            for k, data in enumerate(files.values()):
+                with open(Path(stage, f"new-{k}"), "wb") as file:
+                    file.write(data)
+                    file.flush()
+                    os.fsync(file.fileno())
+            folder.mkdir(parents=True, exist_ok=True)
+            for k, name in enumerate(files):
+                target, new, old = folder / name, Path(stage, f"new-{k}"), Path(stage, f"old-{k}")
+                if existed := target.exists():
+                    shutil.copymode(shutil.copy2(target, old), new)
+                new.replace(target)
+                undo.callback(partial(old.replace, target) if existed else target.unlink)
+            undo.pop_all()
+    except OSError as error:
+        hint = " Close it if another program has it open." * isinstance(error, PermissionError)
+        raise InputError(f"Cannot write {target}: {error.strerror or error}.{hint}") from None
 
 
 def write_table(table: pd.DataFrame, path: str | PathLike[str], overwrite: bool = False) -> None:
@@ -134,33 +136,19 @@ def _write_workbook(table: pa.Table, buffer: io.BytesIO) -> None:
 
     if len(table) > _SHEET_ROWS:
         raise InputError(f"A sheet holds {_SHEET_ROWS:,} rows, not {len(table):,}. Write a CSV.")
-    rows = [table.column_names, *zip(*(c.to_pylist() for c in table.columns), strict=True)]
-    for value in {value for row in rows for value in row if isinstance(value, str)}:
-        if ILLEGAL_CHARACTERS_RE.search(value):
-            raise InputError(f"A workbook cannot hold the text {value!r}. Write a CSV.")
     book = Workbook(write_only=True)
     sheet = book.create_sheet()
 
     def cell(value: Any) -> Any:
-        if not isinstance(value, str):
-            return value
-        as_text = WriteOnlyCell(sheet, value)
+        if not (isinstance(value, str) or (isinstance(value, int) and abs(value) >= 10**15)):
+            return value  # a spreadsheet keeps 15 digits of a number
+        if ILLEGAL_CHARACTERS_RE.search(str(value)):
+            raise InputError(f"A workbook cannot hold the text {value!r}. Write a CSV.")
+        as_text = WriteOnlyCell(sheet, str(value))
         as_text.data_type = "s"  # else openpyxl stores "=1+1" as a formula
         return as_text
 
-    for row in rows:
-        sheet.append([cell(value) for value in row])
+    columns = [list(map(cell, column.to_pylist())) for column in table.columns]
+    for row in [list(map(cell, table.column_names)), *zip(*columns, strict=True)]:
+        sheet.append(row)
     book.save(buffer)
-
-
-@contextmanager
-def _staging(parent: Path, target: Path) -> Iterator[Path]:
-    """A hidden folder on the target's disk, so that a rename from it is atomic."""
-    stage = parent / f".fusionitr-{secrets.token_hex(6)}"
-    try:
-        stage.mkdir(parents=True)
-        yield stage
-    except OSError as error:
-        raise InputError(f"Cannot write in {target}: {error.strerror or error}.") from None
-    finally:
-        shutil.rmtree(stage, ignore_errors=True)

@@ -1,11 +1,27 @@
-"""Columns whose names say that they identify a patient."""
+"""Columns that say which patient or which day a row is, and so are no covariates."""
 
 import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
 
 _PATIENT = re.compile(
     r"(pat|patient|pt|u?subj|subject|participant|person|record|rec|case)(id|no|nr|num|number)"
     r"|patient|subject|participant|record|p?id|p?idnum|uuid|mrn"
 )
+_IDENTIFIER = re.compile(
+    r"(?i:[\W_](id|uuid|mrn|(pat|patient|subj|subject|record)id|p?idnum))$|[a-z]I[dD]$"
+    r"|^(\(column 1\)|Unnamed: 0)$"  # the row names of R and pandas
+)
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DAYS = (
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?",
+    r"[0-3]?\d(?P<mark>[-/.]) ?[0-3]?\d(?P=mark) ?(\d\d){1,2}",
+    rf"(\d\d?(st|nd|rd|th)?\W*{_MONTH}|{_MONTH}\W+\d\d?(st|nd|rd|th)?\W)\W*(\d\d){{1,2}}",
+)
+_DATE = re.compile(rf"(?i)([a-z]+,? )?({'|'.join(_DAYS)})([ T,:]+\d\d?:\d\d.*)?")
 
 
 def names_a_patient(name: str) -> bool:
@@ -15,3 +31,28 @@ def names_a_patient(name: str) -> bool:
     [True, True, True, False]
     """
     return bool(_PATIENT.fullmatch(re.sub(r"[\W_]", "", name).casefold()))
+
+
+def names_an_identifier(name: str) -> bool:
+    """Whether this is the name of an identifier of anything: a patient, a site or a row."""
+    return names_a_patient(name) or bool(_IDENTIFIER.search(name))
+
+
+def are_identifiers(values: np.ndarray) -> bool:
+    """Text that seldom repeats, or whole numbers that are sorted or too close to never repeat."""
+    n = len(values)
+    if values.dtype == object:
+        return n >= 10 and len(pd.unique(values)) > n / 2
+    if n < 10 or (values != np.rint(values)).any() or len(pd.unique(values)) < n:
+        return False
+    return bool((np.diff(values) > 0).all() or np.median(np.diff(np.sort(values))) <= n / 10)
+
+
+def are_dates(labels: Sequence[Any] | np.ndarray) -> bool:
+    """Whether most of the labels name a day.
+
+    >>> [are_dates([label]) for label in ("2024-01-31", "1/2/24", "31JAN2024", "1980 Q1")]
+    [True, True, True, False]
+    """
+    top = labels[:100]
+    return sum(bool(_DATE.fullmatch(str(label))) for label in top) > len(top) / 2

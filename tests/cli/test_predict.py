@@ -99,3 +99,7 @@ def test_copied_columns_come_back_as_they_were_written(run, predict):
     assert rows == ['"999","-1e-05","café",2', '"7","-2,5","café",2']
     pd.DataFrame({"id": [19850412345, 7], "age": 40, "site": "lung"}).to_excel("new.xlsx")
     assert run("predict", RULE, "new.xlsx", "--id", "id").splitlines()[1] == '19850412345,"café",2'
+
+
+def test_a_missing_code_is_no_age(predict):
+    assert "--missing -999" in predict("age,site\n40,lung\n-999,lung\n", status=1)

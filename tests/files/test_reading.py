@@ -262,3 +262,79 @@ def test_a_missing_code_may_be_a_number_have_a_comma_or_stand_among_labels(saved
     file = saved("grade;y\n1.0;-99,90\n-999.0;1,5\n")
     table = read_table(file, labels="grade", missing=[-999, "-99,9"])
     assert table.isna().to_numpy().tolist() == [[False, True], [True, False]]
+
+
+R_TABLE = '"arm" "y" "âge" "site"\n"1" "ZDV é" 1.5 40 "NA"\n"2" "ddI" -0.25 51 "None"\n'
+R_TABLE += '"3" "ZDV é" 1234.5 33 "=1+1"\n'
+WORDING = 'Which arm?,"How well, in all?",Age in full years,Site\n{"a"},{"b"},{"c"},{"d"}\n'
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        R_TABLE,
+        R_TABLE.replace(".", ","),
+        R_TABLE.replace('" ', '"\t').replace("5 ", "5\t").replace(' "', '\t"'),
+        R_TABLE.replace('" ', '",').replace("5 ", "5,").replace(' "', ',"'),
+        CLEAN.replace("\n", "\n" + WORDING, 1),
+    ],
+)
+def test_the_tables_of_r_and_of_survey_tools(saved, text):
+    assert read_table(saved(text), EXPECTED).to_dict("list") == EXPECTED
+
+
+def test_a_patient_is_not_taken_for_wording_nor_a_stray_comma_for_row_names(saved):
+    with pytest.raises(InputError, match="row 2 holds 'lost to follow up'"):
+        read_table(saved("arm,y\na,lost to follow up\nb,1\na,2\n"))
+    with pytest.raises(InputError, match="Row 2 has 3 cells"):
+        read_table(saved("id,y\n1,2,5\n2,3,5\n"))
+
+
+def test_a_file_with_no_header_needs_names_and_loses_no_row(saved):
+    path = saved(CLEAN.partition("\n")[2])
+    with pytest.raises(InputError, match="--names"):
+        read_table(path)
+    assert read_table(path, names=list(EXPECTED)).to_dict("list") == EXPECTED
+    with pytest.raises(InputError, match="has 4 cells"):
+        read_table(path, names=["arm", "y"])
+
+
+def test_percentages_are_fractions_and_do_not_mix_with_plain_numbers(saved):
+    assert read_table(saved("a;b\n12,3%;1\n-5 %;2\n"))["a"].tolist() == [0.123, -0.05]
+    with pytest.raises(InputError, match="row 3 holds '5%'"):
+        read_table(saved("a,b\n12,1\n5%,2\n"))
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_a_file_has_one_decimal_mark(saved, separator):
+    text = 'y|ticks\n0.5|"1,3"\n1.25|2\n7|"2,3"\n'.replace("|", separator)
+    assert read_table(saved(text))["ticks"].tolist() == ["1,3", "2", "2,3"]
+    rows = "".join(f'{i}.5|"{i + 40},25"\n' for i in range(20)).replace("|", separator)
+    with pytest.raises(InputError, match=r"looks like numbers.*--decimal"):
+        read_table(saved(f"a{separator}b\n{rows}"))
+
+
+@pytest.mark.parametrize(
+    ("values", "code"),
+    [
+        ([0.5, 1.2, -0.3, -999], -999),
+        ([-999], -999),
+        ([0, 1, 1, 99], 99),
+        ([20_000, 250_000, 0, -99], -99),
+        ([*range(200, 5000, 7), 9999], 9999),
+        ([*range(30, 80), -998, -999, 2500], -999),
+        ([*range(30, 80), 5000, 5000], 5000),
+        ([*range(30, 80), 2500], None),
+        ([*range(30, 95), 99], None),
+        ([0] * 500 + [*range(5, 100, 5), 150, 400, 400], None),
+        ([*range(-1200, 1200, 3), -999], None),
+    ],
+)
+def test_a_missing_code_is_far_from_the_rest_and_a_large_value_is_not_one(saved, values, code):
+    path = saved("y,arm\n" + "".join(f"{value},a\n" for value in values))
+    if code is None:
+        return open_table(path).refuse_codes(["y"])
+    with pytest.raises(InputError, match=f"row {values.index(code) + 2} .* --missing {code};"):
+        open_table(path).refuse_codes(["y"])
+    for option in ("missing", "genuine"):
+        open_table(path, Reading(**{option: [code, -998]})).refuse_codes(["y"])

@@ -61,3 +61,24 @@ def test_a_full_disk_leaves_the_earlier_result(tmp_path, monkeypatch):
         with pytest.raises(InputError, match="No space left"):
             write_folder(folder, {"a": b"new", "b": b"new"}, overwrite=True)
     assert {p.name: p.read_bytes() for p in tmp_path.iterdir()} == {"a": b"old", "b": b"old"}
+
+
+def test_a_file_that_cannot_be_replaced_is_named_and_the_others_are_put_back(tmp_path, monkeypatch):
+    write_folder(tmp_path, {"a": b"old", "c": b"old"})
+    replace = os.replace
+
+    def held_open(source, target):
+        if target.name == "c":
+            raise PermissionError(13, "Access is denied")
+        replace(source, target)
+
+    monkeypatch.setattr(os, "replace", held_open)
+    with pytest.raises(InputError, match=r"c: Access is denied\. Close it"):
+        write_folder(tmp_path, dict.fromkeys("abc", b"new"), overwrite=True)
+    assert {p.name: p.read_bytes() for p in tmp_path.iterdir()} == {"a": b"old", "c": b"old"}
+
+
+def test_long_identifiers_keep_every_digit_in_a_workbook(tmp_path):
+    ids = [10**15 + 1, 20260101000000001, 7]
+    write_table(pd.DataFrame({"id": ids, "y": 1}), tmp_path / "t.xlsx")
+    assert read_table(tmp_path / "t.xlsx", labels="id")["id"].tolist() == ids

@@ -1,0 +1,77 @@
+"""Where ``fit`` stops and asks, and each way on. Nothing here is fitted."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fusionitr import InputError
+from fusionitr.cli.fit import fit
+from fusionitr.cli.source import read_source
+from fusionitr.files import Reading
+
+RNG = np.random.default_rng(0)
+ARM, AGE, NOISE = RNG.choice(list("ABC"), 300), RNG.integers(30, 80, 300), RNG.normal(size=(2, 300))
+TRIAL = pd.DataFrame({"arm": ARM, "age": AGE, "y": NOISE[0].round(2)})
+
+
+@pytest.fixture
+def read(tmp_path):
+    def invoke(table, typed=""):
+        table.to_csv(path := tmp_path / "trial.csv", index=False)
+        words = [str(path), "--outcome", "y", "--treatment", "arm", *typed.split()]
+        return read_source(Path(path), Reading(), fit.make_context("fit", words).params)
+
+    return invoke
+
+
+def test_an_identifier_that_repeats(read):
+    twice = pd.concat([TRIAL.assign(id=range(300), visit=visit) for visit in (1, 2)])
+    with pytest.raises(InputError, match=r"'id' repeats, first in row 302.*--where visit=1"):
+        read(twice, "--covariates age")
+    assert read(twice, "--where visit=2").rows.tolist() == list(range(302, 602))
+    for way_on in (
+        "--subject id",
+        "--independent-rows",
+        "--subject id --where visit=1 --where visit=2",
+    ):
+        assert len(read(twice, way_on).rows) == 600
+    with pytest.raises(InputError, match="no visit '3'"):
+        read(twice, "--where visit=3")
+    assert list(read(TRIAL.assign(site_id=AGE % 7, study_id=1)).data["X"]) == ["age"]
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        {"marker": NOISE[1] + 2.5 * (ARM == "B")},
+        {"week_4": NOISE[1] + 1.0 * (ARM == "B")},
+        {"rash": np.where(NOISE[1] + 3.5 * (ARM == "B") > 1.75, "yes", "no")},
+    ],
+)
+def test_a_column_that_differs_sharply_between_the_arms(read, column):
+    (name,) = column
+    with pytest.raises(InputError, match=f"sharply in '{name}'.*--covariates"):
+        read(TRIAL.assign(**column))
+    assert name in read(TRIAL.assign(**column), f"--covariates age,{name}").data["X"]
+
+
+def test_ordinary_confounding_is_no_cause_to_stop(read):
+    assert "risk" in read(TRIAL.assign(risk=NOISE[1] + (ARM == "B"))).data["X"]
+
+
+@pytest.mark.parametrize("spelling", ["%Y-%m-%d", "%d.%m.%Y", "%m/%d/%y", "%d%b%Y", "%B %d, %Y"])
+def test_a_date_is_no_category(read, spelling):
+    days = pd.Timestamp("2024-01-20") + pd.to_timedelta(AGE % 30, "D")
+    source = read(TRIAL.assign(enrolled=days.strftime(spelling)))
+    assert "Left out 'enrolled': it holds dates." in source.notes
+    with pytest.raises(InputError, match="'enrolled' holds dates"):
+        read(TRIAL.assign(enrolled=days.strftime(spelling)), "--covariates age,enrolled")
+
+
+@pytest.mark.parametrize("name", ["y", "age"])
+def test_a_missing_code_in_a_column_that_is_used(read, name):
+    with pytest.raises(InputError, match=f"'{name}' holds -999 in row 9 "):
+        read(TRIAL.assign(**{name: TRIAL[name].mask(TRIAL.index == 7, -999)}))
+    assert len(read(TRIAL.assign(other=[-999] + [1] * 299), "--covariates age").rows) == 300
