@@ -139,7 +139,7 @@ class TableFile:
             units = len(top) > 12 and all(map(numbers.QUANTITY.fullmatch, top))
             mostly = 0 < odd.sum() <= np.isfinite(values).sum()
             if mostly or (odd.any() and units and not are_dates(top)):
-                advice = "or if its values are categories, give --categorical (labels= in Python)"
+                advice = "or --categorical (labels= in Python) if the column holds categories"
                 problem = f"looks like numbers, but {self._offender(name, odd)}, {advice}."
                 raise self._error(name, problem)
         levels, places = self._labels(name)
@@ -188,8 +188,8 @@ class TableFile:
     def _offender(self, name: str, odd: Bools) -> str:
         levels, places = self._labels(name)
         cell = levels[places[odd.argmax()]][:60]
-        hint = f"declare it with --missing {cell!r}" if is_word(cell) else "give --decimal"
-        return f"row {self.rows[odd.argmax()]} holds {cell!r}. Mend it, or {hint}"
+        hint = f"--missing {cell!r} if it means missing" if is_word(cell) else "--decimal"
+        return f"row {self.rows[odd.argmax()]} holds {cell!r}. Mend that row, or give {hint}"
 
     def _labels(self, name: str) -> tuple[list[str], Ints]:
         levels, places = self._column(name).labels

@@ -189,7 +189,8 @@ def test_tiny_estimated_propensities_are_reported(run, fit):
     x = rng.normal(size=1000)
     arm = np.argsort(np.argsort(x + rng.standard_t(2, 1000) / 10)) // 40
     pd.DataFrame({"arm": arm, "x": x, "y": rng.normal(size=1000)}).to_csv("t.csv", index=False)
-    printed = run("fit", "t.csv", *ROLES, "--groups", 1, "--folds", 0, "--resamples", 0)
+    options = ("--covariates", "x", "--groups", 1, "--folds", 0, "--resamples", 0)
+    printed = run("fit", "t.csv", *ROLES, *options)
     assert re.search(r"[1-9]\d* rows raised to .*; effective sample", " ".join(printed.split()))
 
 
