@@ -8,7 +8,7 @@ under the row weights, they are
     "dr"           mean(m(x, rule) + r (y - m(x, arm received)))
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import stdtrit
@@ -16,6 +16,7 @@ from scipy.special import stdtrit
 from fusionitr.evaluation.results import Estimate
 from fusionitr.inputs.arrays import Floats
 from fusionitr.inputs.trial import Trial
+from fusionitr.propensity.scale import Scale
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,32 @@ def summarise(
     error = float(np.sqrt(variance))
     margin = error * float(stdtrit(size - 1, (1 + level) / 2))
     return Estimate(found.estimate, error, found.estimate - margin, found.estimate + margin, level)
+
+
+def within_range(found: Estimate, scale: Scale, size: float) -> Estimate:
+    """For an outcome with bounds, the estimate inside them and a score interval.
+
+    The interval holds the means ``p`` with ``(estimate - p)^2 <= t^2 phi p (1 - p / range)``,
+    measured from the lower bound. That is Wilson's for a probability, and Poisson's for a rate.
+    ``phi`` reproduces the standard error, with one event added among the ``size`` effective
+    patients, so that a rule whose followers had no events still has an interval.
+
+    >>> interval = within_range(Estimate(0.1, 0.03, 0.0412, 0.1588), Scale("binary", 0, 1, 1), 100)
+    >>> round(interval.lower, 3), round(interval.upper, 3)
+    (0.055, 0.174)
+    """
+    if scale.kind == "continuous" or not found.defined:
+        return found
+    estimate = min(max(found.estimate, scale.low), scale.high)
+    if found.reason:
+        return replace(found, estimate=estimate)
+    p, width, event = estimate - scale.low, scale.high - scale.low, scale.unit / size
+    phi = (found.standard_error**2 + event**2) / (p * (1 - p / width) + event)
+    k = phi * float(stdtrit(size - 1, (1 + found.level) / 2)) ** 2
+    margin = np.sqrt(k * p * (1 - p / width) + k**2 / 4)
+    ends = scale.low + (p + k / 2 + np.array([-margin, margin])) / (1 + k / width)
+    lower, upper = np.clip(ends, [scale.low, estimate], [estimate, scale.high]).tolist()
+    return replace(found, estimate=estimate, lower=lower, upper=upper)
 
 
 def _sum_of_squares(trial: Trial, values: Floats) -> float:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import joblib
 import numpy as np
 
 from fusionitr.errors import InputError
@@ -11,8 +10,9 @@ from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.inputs.covariates import as_table, listed
 from fusionitr.inputs.folds import make_folds
 from fusionitr.inputs.labels import encode_labels
-from fusionitr.inputs.learners import seeded
+from fusionitr.inputs.learners import advise, final_step, fit_rule, seeded
 from fusionitr.inputs.limits import check_entries
+from fusionitr.inputs.parallel import parallel_map
 from fusionitr.inputs.trial import Trial, arm_table, as_column, check_indexes, check_sums
 
 Policy = np.ndarray
@@ -48,6 +48,7 @@ def cross_fitted_policy(
     trial: Trial,
     folds: Ints,
     rng: np.random.Generator,
+    horizon: float | None,
     randomised: bool,
     n_jobs: int | None,
     progress: Callable[..., Any] | None,
@@ -56,14 +57,13 @@ def cross_fitted_policy(
     copies = [seeded(learner, rng) for _ in range(folds.max() + 1)]
     if not hasattr(learner, needed := "predict_proba" if randomised else "predict"):
         raise InputError(f"The learner needs {needed}, which {learner!r} lacks.")
+    for copy in copies:
+        _share_settings(final_step(copy)[0], trial, horizon)
     if randomised:
         check_entries(len(trial) * trial.n_arms, "The table of probabilities")
     policy = np.empty((len(trial), trial.n_arms)) if randomised else np.empty_like(trial.arm)
-    results = joblib.Parallel(n_jobs, return_as="generator")(
-        joblib.delayed(_advise)(copy, X, trial, folds == fold, randomised)
-        for fold, copy in enumerate(copies)
-    )
-    for fold, advice in enumerate(progress(results, total=len(copies)) if progress else results):
+    tasks = [(copy, X, trial, folds == fold, randomised) for fold, copy in enumerate(copies)]
+    for fold, advice in enumerate(parallel_map(_fold_policy, tasks, n_jobs, progress)):
         policy[folds == fold] = advice
     return policy
 
@@ -73,6 +73,14 @@ def chance_of(policy: Policy, arm: Ints) -> Floats:
     return (policy == arm).astype(float) if policy.ndim == 1 else expected(arm, policy)
 
 
+def arm_shares(policy: Policy, trial: Trial) -> Floats:
+    """The share of the patients to whom the policy gives each arm."""
+    weight = trial.weight / trial.weight.sum()
+    if policy.ndim == 1:
+        return np.asarray(np.bincount(policy + 1, weight, trial.n_arms + 1)[1:], dtype=float)
+    return np.asarray(weight @ policy)
+
+
 def expected(policy: Policy, table: Floats) -> Floats:
     """Each row's entry of an (n, M) table, averaged over the arms that the policy gives."""
     if policy.ndim == 1:
@@ -80,26 +88,38 @@ def expected(policy: Policy, table: Floats) -> Floats:
     return np.asarray(np.einsum("ia,ia->i", policy, table))
 
 
-def _advise(learner: Any, X: Any, trial: Trial, held: np.ndarray, randomised: bool) -> Policy:
+def _share_settings(learner: Any, trial: Trial, horizon: float | None) -> None:
+    """Have a learner that can fill gaps do so, and one with no horizon of its own take ours."""
+    if trial.gaps is not None and getattr(learner, "missing", None) == "raise":
+        learner.missing = "impute"
+    if getattr(learner, "horizon", 0) is None:
+        learner.horizon = horizon
+
+
+def _fold_policy(learner: Any, X: Any, trial: Trial, held: np.ndarray, randomised: bool) -> Policy:
     train = trial.take(~held)
     seen, new = _take(X, train.rows), _take(X, trial.rows[held])
     labels = np.fromiter(trial.treatments, dtype=object)
     if len({type(label) for label in labels}) == 1 and not isinstance(labels[0], str | tuple):
         labels = np.array(trial.treatments)
-    if isinstance(cv := getattr(learner, "cv", None), Iterable) or hasattr(cv, "test_fold"):
-        learner.cv = make_folds(trial, cv)[~held]  # its own folds were given for all rows
-    weight = None if (train.weight == 1).all() else train.weight
-    given = {"propensity": train.propensity, "subject": train.subject, "sample_weight": weight}
-    learner.fit(
+    last = final_step(learner)[0]
+    if isinstance(cv := getattr(last, "cv", None), Iterable) or hasattr(cv, "test_fold"):
+        last.cv = make_folds(trial, cv)[~held]  # its own folds were given for all rows
+    fit_rule(
+        learner,
         seen,
         train.y,
         treatment=labels[train.arm],
-        **{k: v for k, v in given.items() if v is not None},
+        propensity=train.propensity,
+        subject=train.subject,
+        sample_weight=None if (train.weight == 1).all() else train.weight,
+        event=train.event,
+        exposure=train.exposure,
     )
     if trial.encoder.levels:
         new = _with_known_levels(new, seen, trial)
     if not randomised:
-        codes, unknown = _codes(as_column(learner.predict(new), "predict", len(new)), trial)
+        codes, unknown = _codes(as_column(advise(learner, new), "predict", len(new)), trial)
         if unknown:
             raise InputError(f"The learner recommends {listed(unknown)}, which no row received.")
         return codes
@@ -108,7 +128,7 @@ def _advise(learner: Any, X: Any, trial: Trial, held: np.ndarray, randomised: bo
         odds = trial.propensity_table[held][:, arms]
         options["propensity"] = odds / odds.sum(axis=1, keepdims=True)
     table = np.zeros((len(new), trial.n_arms))
-    chances = learner.predict_proba(new, **options)
+    chances = advise(learner, new, "predict_proba", **options)
     table[:, arms] = arm_table(chances, labels[arms].tolist(), "predict_proba")
     check_sums(table, "predict_proba")
     return table
@@ -123,7 +143,7 @@ def _with_known_levels(new: Any, seen: Any, trial: Trial) -> Any:
     table, seen = as_table(new).copy(), as_table(seen)
     for j, name in enumerate(trial.encoder.covariates):
         if name in trial.encoder.levels:
-            unmet = ~table.iloc[:, j].isin(seen.iloc[:, j]).to_numpy()
+            unmet = ~(table.iloc[:, j].isin(seen.iloc[:, j]) | table.iloc[:, j].isna()).to_numpy()
             table.iloc[unmet, j] = seen.iloc[:, j].mode().iloc[0]
     return table.to_numpy() if isinstance(new, np.ndarray) else table
 

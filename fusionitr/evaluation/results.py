@@ -8,6 +8,8 @@ import pandas as pd
 
 from fusionitr.inputs.arrays import Ints
 from fusionitr.propensity import Propensities
+from fusionitr.propensity.overlap import Overlap
+from fusionitr.propensity.scale import Scale
 
 METHODS = {
     "dr": "doubly robust",
@@ -59,7 +61,8 @@ class Evaluation:
     Attributes
     ----------
     value, best_arm_value : Estimate
-        Mean outcomes. Each fold's single arm is chosen on the other folds.
+        Mean outcomes: for a count the rate, and for a censored time the mean survival up to
+        ``horizon``. Each fold's single arm is chosen on the other folds.
     gain : Estimate
         Their paired difference, positive when the rule is the better.
     best_arms : list
@@ -75,6 +78,8 @@ class Evaluation:
         The rows that received what the rule recommends, or may recommend.
     effective_sample_size : float
         Kish's size of those rows under their weights; a subject counts once.
+    overlap : Overlap
+        Who had almost no chance of an arm; ``overlap.shares`` has their share for each arm.
     folds : (n,) array
         The fold of each row of positive weight.
     """
@@ -89,11 +94,18 @@ class Evaluation:
     n_followed: int
     effective_sample_size: float
     propensities: Propensities
+    overlap: Overlap
+    scale: Scale
     method: str
     smaller_is_better: bool
     cross_fitted: bool
     folds: Ints
     linearised: Any  # the value's influence on each row, for paired differences between rules
+
+    @property
+    def horizon(self) -> float | None:
+        """The time up to which survival is averaged, if the outcome is censored."""
+        return self.scale.horizon
 
     def to_frame(self) -> pd.DataFrame:
         """The three estimates as a table."""
@@ -114,6 +126,7 @@ class Evaluation:
             "Value of the rule": self.value,
             "Best single arm": self.best_arm_value,
             "Gain over that arm": self.gain,
+            "Values are": self.scale,
             "Rule": rule,
             "Single arm": f"{self.best_arm} on all rows, and in {agreeing} of {folds} folds",
             "Method": f"{METHODS[self.method]}; {direction} outcomes are better",

@@ -1,49 +1,189 @@
 """Fitting the scikit-learn models that users bring: seeded, weighted, and a few rows at a time."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from inspect import Parameter, signature
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from sklearn import config_context
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Floats
+from fusionitr.inputs.covariates import Encoder
+from fusionitr.inputs.trial import Trial
+
+
+@dataclass(frozen=True)
+class FittedModel:
+    """A user's model, which predicts from encoded covariates whichever form it was fitted to.
+
+    If it has an ``encoder``, that turns them back into the user's table.
+    """
+
+    model: Any
+    encoder: Encoder | None = None
+
+    def predict(self, X: Floats) -> Floats:
+        return np.ravel(self.model.predict(self._given(X)))
+
+    def predict_proba(self, X: Floats) -> Floats:
+        return np.asarray(self.model.predict_proba(self._given(X)))
+
+    def _given(self, X: Floats) -> Any:
+        return X if self.encoder is None else _decoded(X, self.encoder)
+
+
+def fit_model(model: Any, trial: Trial, y: Any, rng: np.random.Generator) -> FittedModel:
+    """Fit a seeded copy of a regressor or classifier to a trial's covariates, with its weights.
+
+    It gets the encoded covariates. One that refuses an array, as a pipeline does that selects
+    columns by name, gets a table with the user's own columns and levels.
+
+    Examples
+    --------
+    >>> from sklearn.compose import make_column_transformer
+    >>> from sklearn.linear_model import LinearRegression
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from fusionitr.inputs.trial import as_trial
+    >>> trial = as_trial({"site": list("uvuv"), "age": [1, 2, 3, 4]}, [2, 4, 6, 8], list("aabb"))
+    >>> by_age = make_pipeline(make_column_transformer(("passthrough", ["age"])), LinearRegression())
+    >>> fit_model(by_age, trial, trial.y, np.random.default_rng(0)).predict(trial.X)
+    array([2., 4., 6., 8.])
+    """
+    copy = seeded(model, rng)
+    try:
+        return FittedModel(fit_weighted(copy, trial.X, y, trial.weight))
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        if isinstance(error, InputError):
+            raise
+        table = _decoded(trial.X, trial.encoder)
+        return FittedModel(fit_weighted(copy, table, y, trial.weight), trial.encoder)
 
 
 def seeded(learner: Any, rng: np.random.Generator) -> Any:
     """Return an unfitted copy in which every unset ``random_state``, however nested, is set."""
     if not hasattr(learner, "fit") or isinstance(learner, type):
         raise InputError(f"{learner!r} is not a model: an object with a fit method is needed.")
-    copy = clone(learner, safe=False)
-    seed = int(rng.integers(2**31 - 1))
-    for name, value in (copy.get_params() if hasattr(copy, "get_params") else {}).items():
-        if name.rpartition("__")[2] == "random_state" and value is None:
-            copy.set_params(**{name: seed})
+    copy, seed = clone(learner, safe=False), int(rng.integers(2**31 - 1))
+    for part in _parts(copy):
+        if getattr(part, "random_state", 0) is None:
+            part.random_state = seed
     return copy
 
 
 def fit_weighted(learner: Any, X: Any, y: Any, weight: Floats) -> Any:
-    """Fit with row weights. A model that takes none gets whole weights as repeated rows."""
+    """Fit our own copy with row weights. One that takes none gets whole ones as repeated rows."""
     if (weight == 1).all():
         learner.fit(X, y)
-        return learner
-    prefix, last = "", learner
-    while isinstance(last, Pipeline):
-        name, last = last.steps[-1]
-        prefix += f"{name}__"
-    if has_fit_parameter(last, "sample_weight"):
-        learner.fit(X, y, **{f"{prefix}sample_weight": weight})
+    elif (unweighted := _without_weights(learner)) is None:
+        for part in _parts(learner):
+            if type(part) is Pipeline:
+                part.__class__ = _WeightedPipeline
+        with config_context(enable_metadata_routing=False):
+            learner.fit(X, y, sample_weight=weight)
     elif (weight == np.round(weight)).all():
         rows = np.repeat(np.arange(len(weight)), weight.astype(np.intp))
-        learner.fit(X[rows], y[rows])
+        learner.fit(X.take(rows, axis=0), y[rows])
     else:
-        raise InputError(f"The rows are weighted, but {type(last).__name__} takes no weights.")
+        raise InputError(
+            f"The rows are weighted, but {type(unweighted).__name__} takes no weights."
+        )
     return learner
+
+
+def final_step(learner: Any) -> tuple[Any, str]:
+    """The estimator inside any pipelines and searches, and the prefix of its fit parameters.
+
+    >>> final_step(Pipeline([("scale", "passthrough"), ("rule", "a model")]))
+    ('a model', 'rule__')
+    """
+    if isinstance(learner, Pipeline):
+        name, last = learner.steps[-1]
+        last, prefix = final_step(last)
+        return last, f"{name}__{prefix}"
+    if hasattr(learner, "refit") and hasattr(learner, "estimator"):
+        return final_step(getattr(learner, "best_estimator_", learner.estimator))
+    return learner, ""
+
+
+def fit_rule(learner: Any, X: Any, y: Any, **data: Any) -> Any:
+    """Fit a learner of rules, or a pipeline that ends in one. Data that are None are left out."""
+    prefix = final_step(learner)[1]
+    with config_context(enable_metadata_routing=False):
+        learner.fit(X, y, **{prefix + k: v for k, v in data.items() if v is not None})
+    return learner
+
+
+def advise(learner: Any, X: Any, method: str = "predict", **options: Any) -> Any:
+    """Advice for held-out rows, which may lie outside the range that the learner has seen."""
+    if "extrapolate" in signature(getattr(final_step(learner)[0], method)).parameters:
+        options["extrapolate"] = True
+    with config_context(enable_metadata_routing=False):
+        return getattr(getattr(learner, "best_estimator_", learner), method)(X, **options)
 
 
 def chunks(n: int, width: int, entries: int = 200_000) -> Iterator[slice]:
     """Split ``n`` rows so that a table of this width has about ``entries`` numbers."""
     step = max(entries // max(width, 1), 256)
     return (slice(start, start + step) for start in range(0, n, step))
+
+
+class _WeightedPipeline(Pipeline):
+    """Hands ``sample_weight`` to its last step, so that it can stand in an ensemble or a search."""
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        with config_context(enable_metadata_routing=False):
+            last = {f"{self.steps[-1][0]}__sample_weight": sample_weight}
+            return super().fit(X, y, **({} if sample_weight is None else last))
+
+
+def _parts(thing: Any) -> Iterator[Any]:
+    """Yield every estimator and splitter in a model, the candidates of a search included."""
+    if isinstance(thing, dict | list | tuple):
+        for item in thing.values() if isinstance(thing, dict) else thing:
+            yield from _parts(item)
+    elif hasattr(thing, "get_n_splits") and not isinstance(thing, type):
+        yield thing
+    elif hasattr(thing, "get_params") and not isinstance(thing, type | FrozenEstimator):
+        yield thing
+        yield from _parts(thing.get_params(deep=False))
+
+
+def _without_weights(model: Any) -> Any:
+    """The model, or the first of those to which it passes its weights, that takes none."""
+    if isinstance(model, Pipeline):
+        inner = [model.steps[-1][1]]
+    elif hasattr(model, "named_estimators"):  # voting and stacking
+        inner = [*model.named_estimators.values(), getattr(model, "final_estimator", None)]
+    elif has_fit_parameter(model, "sample_weight"):
+        return None
+    else:
+        inner = [
+            getattr(model, name) for name in ("estimator", "regressor") if hasattr(model, name)
+        ]
+        kinds = [parameter.kind for parameter in signature(model.fit).parameters.values()]
+        if not inner or Parameter.VAR_KEYWORD not in kinds:
+            return model
+    found = (_without_weights(each) for each in inner if hasattr(each, "fit"))
+    return next((each for each in found if each is not None), None)
+
+
+def _decoded(X: Floats, encoder: Encoder) -> pd.DataFrame:
+    """The table whose encoding is ``X``."""
+    columns, blocks = {}, encoder.blocks
+    for j, name in enumerate(encoder.covariates):
+        block = X[:, blocks == j]
+        if name in encoder.levels:
+            levels = pd.Index(encoder.levels[name], dtype=object).to_numpy()
+            columns[name] = levels.take(
+                (block @ np.arange(1, block.shape[1] + 1)).astype(int), mode="clip"
+            )
+        else:
+            columns[name] = block[:, 0]
+    return pd.DataFrame(columns)

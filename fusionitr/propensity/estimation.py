@@ -10,7 +10,7 @@ from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.inputs.bases import Features
 from fusionitr.inputs.folds import as_generator, make_folds, shuffled_rows
-from fusionitr.inputs.learners import chunks, fit_weighted, seeded
+from fusionitr.inputs.learners import FittedModel, chunks, fit_model
 from fusionitr.inputs.trial import Trial
 from fusionitr.propensity.balancing import balancing_weights
 from fusionitr.propensity.confounders import confounding_features
@@ -62,7 +62,7 @@ def estimate_propensity(
     Parameters
     ----------
     classifier : scikit-learn classifier, optional
-        It is fitted to the encoded covariates and the arm codes. The default uses the arms'
+        It is fitted to the covariates and the arm codes. The default uses the arms'
         shares, unless the covariates differ between arms (at the 1% level) and a multinomial
         logistic regression on them, their squares and the steps, curves and products that differ
         between arms predicts held-out arms better.
@@ -131,9 +131,9 @@ def _cross_fit(
         if len(seen) < 2:
             continue
         if features is not None:
-            model = _Logistic(train, features)
+            model: _Logistic | FittedModel = _Logistic(train, features)
         else:
-            model = fit_weighted(seeded(classifier, rng), train.X, train.arm, train.weight)
+            model = fit_model(classifier, train, train.arm, rng)
         correction = shares[seen] * train.weight.sum() / train.arm_sizes[seen]
         held_out = np.flatnonzero(folds == fold)
         for part in chunks(len(held_out), trial.n_arms + trial.X.shape[1]):

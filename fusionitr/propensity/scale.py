@@ -31,6 +31,13 @@ class Scale:
     def horizon(self) -> float | None:
         return self.high if self.kind == "censored" else None
 
+    def __str__(self) -> str:
+        if self.kind == "censored":
+            return f"mean survival times up to {self.high:g}"
+        if self.kind == "count":
+            return "rates for a unit of exposure"
+        return "probabilities" if (self.low, self.high) == (0, 1) else "mean outcomes"
+
     def clip(self, values: Floats) -> Floats:
         return values if self.kind == "continuous" else np.clip(values, self.low, self.high)
 

@@ -114,7 +114,7 @@ def test_weights_are_repeated_and_deleted_rows(method):
 
 def test_a_table_too_large_to_keep_gives_the_same_values(monkeypatch):
     kept = rule_value(by_dose, **draw(), random_state=0)
-    monkeypatch.setattr("fusionitr.evaluation.value._MOST_KEPT", 0)
+    monkeypatch.setattr("fusionitr.evaluation.judge._MOST_KEPT", 0)
     assert rule_value(by_dose, **draw(), random_state=0).to_frame().equals(kept.to_frame())
 
 

@@ -1,5 +1,6 @@
 """The interface that the baselines share with ``SCAF``."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from fusionitr.inputs.covariates import Encoder, as_table
 from fusionitr.inputs.folds import as_generator, make_folds, shuffled_rows
 from fusionitr.inputs.limits import check_entries
 from fusionitr.inputs.trial import Trial, as_trial
+from fusionitr.propensity.scale import on_scale
 from fusionitr.rule import Rule
 
 
@@ -24,12 +26,26 @@ class Baseline(BaseEstimator):
         The folds that tune it.
     smaller_is_better : bool
     random_state : int, optional
+    missing : "raise" or "impute"
+    horizon : float, optional
+        For censored times, which are replaced by a transformation whose mean is the mean survival
+        up to then. Counts are replaced by rates, and weighted by their exposure.
     """
 
-    def __init__(self, cv: Any = 5, smaller_is_better: bool = False, random_state: Any = None):
+    def __init__(
+        self,
+        cv: Any = 5,
+        smaller_is_better: bool = False,
+        random_state: Any = None,
+        *,
+        missing: str = "raise",
+        horizon: float | None = None,
+    ):
         self.cv = cv
         self.smaller_is_better = smaller_is_better
         self.random_state = random_state
+        self.missing = missing
+        self.horizon = horizon
 
     def fit(
         self,
@@ -39,12 +55,20 @@ class Baseline(BaseEstimator):
         propensity: Any = None,
         subject: Any = None,
         sample_weight: Any = None,
+        *,
+        event: Any = None,
+        exposure: Any = None,
     ) -> Self:
         """Fit to data as described in :func:`~fusionitr.inputs.trial.as_trial`."""
-        trial = as_trial(X, y, treatment, propensity, subject, sample_weight)
+        data = (X, y, treatment, propensity, subject, sample_weight)
+        trial = as_trial(*data, event=event, exposure=exposure, missing=self.missing)
         rng = as_generator(self.random_state)
         folds, order = make_folds(trial, self.cv, rng), shuffled_rows(trial, rng)
-        self._fit(trial.take(order), folds[order], rng)
+        plain, self._scale = on_scale(trial, self.horizon)
+        if trial.exposure is not None:
+            plain = replace(plain, weight=trial.weight * trial.exposure * self._scale.unit)
+        self._fit(plain.take(order), folds[order], rng)
+        self.horizon_ = self._scale.horizon
         self.treatments_, self.encoder_ = trial.treatments, trial.encoder
         # Choosing among predicted outcomes is the linear rule whose covariates are those outcomes.
         arms, sizes = np.arange(trial.n_arms), trial.arm_sizes
@@ -60,11 +84,9 @@ class Baseline(BaseEstimator):
         return self
 
     def predict_outcome(self, X: Any) -> Floats:
-        """The (n, M) expected outcomes under each arm."""
-        check_is_fitted(self)
-        matrix = self.encoder_.transform(X)
-        check_entries(len(matrix) * len(self.treatments_), "The table of outcomes")
-        return self._outcomes(matrix)
+        """The (n, M) expected outcomes under each arm, kept inside their possible range."""
+        outcomes = np.asarray(self._table(X))
+        return self._scale.clip(outcomes)
 
     def predict(self, X: Any, costs: Any = None, eligible: Any = None) -> np.ndarray:
         """One arm for each row; see :meth:`fusionitr.rule.Rule.predict`."""
@@ -79,7 +101,10 @@ class Baseline(BaseEstimator):
         return self._choice.predict_proba(table, propensity, costs, eligible)
 
     def _table(self, X: Any) -> Any:
-        outcomes = self.predict_outcome(X)
+        check_is_fitted(self)
+        matrix = self.encoder_.transform(X)
+        check_entries(len(matrix) * len(self.treatments_), "The table of outcomes")
+        outcomes = self._outcomes(matrix)
         return pd.DataFrame(outcomes, as_table(X).index) if hasattr(X, "iloc") else outcomes
 
     def _fit(self, trial: Trial, folds: Ints, rng: np.random.Generator) -> None:
