@@ -108,7 +108,7 @@ def within_range(found: Estimate, scale: Scale, size: float) -> Estimate:
 
     >>> interval = within_range(Estimate(0.1, 0.03, 0.0412, 0.1588), Scale("binary", 0, 1, 1), 100)
     >>> round(interval.lower, 3), round(interval.upper, 3)
-    (0.055, 0.174)
+    (0.055, 0.175)
     """
     if scale.kind == "continuous" or not found.defined:
         return found

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fusionitr.errors import InputError
-from fusionitr.inputs.arrays import Floats, Ints
+from fusionitr.inputs.arrays import Bools, Floats, Ints
 from fusionitr.inputs.covariates import as_table, listed
 from fusionitr.inputs.folds import make_folds
 from fusionitr.inputs.labels import encode_labels
@@ -88,6 +88,12 @@ def expected(policy: Policy, table: Floats) -> Floats:
     return np.asarray(np.einsum("ia,ia->i", policy, table))
 
 
+def split_rows(X: Any, trial: Trial, held: Bools) -> tuple[Any, Any]:
+    """The user's rows to learn from, and the held-out ones with no level that those lack."""
+    seen, new = _take(X, trial.rows[~held]), _take(X, trial.rows[held])
+    return seen, _with_known_levels(new, seen, trial) if trial.encoder.levels else new
+
+
 def _share_settings(learner: Any, trial: Trial, horizon: float | None) -> None:
     """Have a learner that can fill gaps do so, and one with no horizon of its own take ours."""
     if trial.gaps is not None and getattr(learner, "missing", None) == "raise":
@@ -96,9 +102,9 @@ def _share_settings(learner: Any, trial: Trial, horizon: float | None) -> None:
         learner.horizon = horizon
 
 
-def _fold_policy(learner: Any, X: Any, trial: Trial, held: np.ndarray, randomised: bool) -> Policy:
+def _fold_policy(learner: Any, X: Any, trial: Trial, held: Bools, randomised: bool) -> Policy:
     train = trial.take(~held)
-    seen, new = _take(X, train.rows), _take(X, trial.rows[held])
+    seen, new = split_rows(X, trial, held)
     labels = np.fromiter(trial.treatments, dtype=object)
     if len({type(label) for label in labels}) == 1 and not isinstance(labels[0], str | tuple):
         labels = np.array(trial.treatments)
@@ -116,8 +122,6 @@ def _fold_policy(learner: Any, X: Any, trial: Trial, held: np.ndarray, randomise
         event=train.event,
         exposure=train.exposure,
     )
-    if trial.encoder.levels:
-        new = _with_known_levels(new, seen, trial)
     if not randomised:
         codes, unknown = _codes(as_column(advise(learner, new), "predict", len(new)), trial)
         if unknown:

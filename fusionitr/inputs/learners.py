@@ -52,8 +52,8 @@ def fit_model(model: Any, trial: Trial, y: Any, rng: np.random.Generator) -> Fit
     >>> from sklearn.pipeline import make_pipeline
     >>> from fusionitr.inputs.trial import as_trial
     >>> trial = as_trial({"site": list("uvuv"), "age": [1, 2, 3, 4]}, [2, 4, 6, 8], list("aabb"))
-    >>> by_age = make_pipeline(make_column_transformer(("passthrough", ["age"])), LinearRegression())
-    >>> fit_model(by_age, trial, trial.y, np.random.default_rng(0)).predict(trial.X)
+    >>> model = make_pipeline(make_column_transformer(("passthrough", ["age"])), LinearRegression())
+    >>> fit_model(model, trial, trial.y, np.random.default_rng(0)).predict(trial.X)
     array([2., 4., 6., 8.])
     """
     copy = seeded(model, rng)

@@ -64,7 +64,7 @@ def _representation(trial: Trial, received: Floats) -> Floats:
     arm = trial.arm
     if trial.subject is not None:
         pairs, pair = np.unique(trial.subject * trial.n_arms + arm, return_inverse=True)
-        arm, terms = pairs % trial.n_arms, np.bincount(pair, terms)
+        arm, terms = pairs % trial.n_arms, np.asarray(np.bincount(pair, terms), dtype=float)
     total = np.bincount(arm, terms)
     size, tail = total**2 / np.bincount(arm, terms**2), _LEVEL / trial.n_arms
     fewer = np.maximum(size - 1, 1e-3)  # one row of tiny propensity proves nothing

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
@@ -42,9 +43,7 @@ class Scale:
         return values if self.kind == "continuous" else np.clip(values, self.low, self.high)
 
 
-def on_scale(
-    trial: Trial, horizon: float | None = None, augment: bool = True
-) -> tuple[Trial, Scale]:
+def on_scale(trial: Trial, horizon: Any = None, augment: bool = True) -> tuple[Trial, Scale]:
     """The trial with a plain ``y`` whose mean is the mean, the rate or the restricted survival.
 
     ``horizon`` and ``augment`` are as in :func:`~.censoring.restricted_outcome`.
@@ -59,10 +58,11 @@ def on_scale(
     """
     if trial.event is not None:
         horizon = default_horizon(trial) if horizon is None else horizon
-        if isinstance(horizon, bool) or not isinstance(horizon, Real) or not 0 < horizon < np.inf:
+        if not (isinstance(horizon, Real) and 0 < float(horizon) < np.inf):
             raise InputError(f"horizon must be a time above 0, but is {horizon!r}.")
+        horizon = float(horizon)
         y = restricted_outcome(trial, horizon, augment)
-        return replace(trial, y=y, event=None), Scale("censored", 0.0, float(horizon), horizon / 2)
+        return replace(trial, y=y, event=None), Scale("censored", 0.0, horizon, horizon / 2)
     if horizon is not None:
         raise InputError("A horizon serves censored times, but event is not given.")
     if trial.exposure is not None:
