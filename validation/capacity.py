@@ -11,6 +11,8 @@ from fusionitr.capacity import assign
 from validation.harness import Study, options
 
 ARMS = 30
+PATIENCE = 90
+"""Seconds after which HiGHS is stopped; the difference in value is then missing."""
 CASES = {"three arms limited": (3, 0.005), "every arm limited": (ARMS, 0.04)}
 """How many of the most wanted arms have a capacity, and its share of the patients."""
 
@@ -29,17 +31,18 @@ def compare(patients: int, limited: int, share: float) -> dict[str, float]:
     by_arm = sparse.kron(np.ones((1, patients)), sparse.eye(ARMS, format="csr")[wanted])
     one_each = sparse.kron(sparse.eye(patients), np.ones((1, ARMS)))
     built = time.process_time()
-    theirs = linprog(-gains.ravel(), by_arm, np.full(limited, size), one_each, np.ones(patients))
+    rows = by_arm, np.full(limited, size), one_each, np.ones(patients)
+    theirs = linprog(-gains.ravel(), *rows, options={"time_limit": PATIENCE})
     return {
         "assign": middle - start,
         "HiGHS": time.process_time() - built,
-        "difference in value": abs(ours.value * patients / -theirs.fun - 1),
+        "difference in value": abs(ours.value * patients / -(theirs.fun or np.nan) - 1),
     }
 
 
 def main() -> None:
     args = options(__doc__).parse_args()
-    sizes = (300,) if args.quick else (1_000, 100_000)
+    sizes = (300,) if args.quick else (1_000, 10_000, 100_000)
     rows = {(name, n): compare(n, *case) for n in sizes for name, case in CASES.items()}
     Study.from_options("capacity", args).table("seconds", pd.DataFrame(rows).T)
 

@@ -1,6 +1,5 @@
 """``fusionitr allocate``."""
 
-import csv
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -153,6 +152,7 @@ def _read(
     check_roles(list(names.values()))
     *labels, outcome = names.values()
     columns = {name: file.labels(name) for name in labels} | {outcome: file.numbers(outcome)}
+    file.refuse_codes([outcome])
     notes = [str(file), *(f"  {name}: {how}" for name, how in file.readings.items())]
     rows = pd.DataFrame({name: file.text(name) for name in file.names} | columns)
     if given["follow_up"]:
@@ -239,9 +239,7 @@ def _limits(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _labels(typed: tuple[str, ...]) -> list[Any] | None:
-    """Lists such as ``a,b``; a label with a comma in it goes in double quotes."""
-    words = [word.strip() for row in csv.reader(typed, skipinitialspace=True) for word in row]
-    return [word for word in words if word] if typed else None
+    return options.labels(typed) if typed else None
 
 
 def _pairs(typed: tuple[str, ...]) -> dict[str, float] | None:

@@ -106,6 +106,7 @@ def test_a_follow_up_takes_costs_and_caps_and_drops_rows_only_on_request(run, lo
         ("2,,1", [], "row 92 has no treatment"),
         ("2,NA,high", [], "row 92 holds 'high'"),
         ("2,NA,inf", [], "finite"),
+        ("2,NA,-999", [], "--missing -999"),
         ("2,na,1", [], "differ only in case"),
         ("", ["--outcome", "outcom"], "Did you mean 'outcome'"),
         ("", ["--outcome", "treatment"], "different columns"),
