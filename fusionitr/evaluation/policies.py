@@ -23,7 +23,7 @@ def fixed_policy(rule: Any, X: Any, trial: Trial) -> tuple[Policy, list[Any]]:
     """Return the policy of a rule, and the labels it recommends that are not in the trial."""
     if hasattr(rule, "predict") or callable(rule):
         if len(trial) < trial.n_given:
-            X = _take(X, trial.rows)
+            X = take_rows(X, trial.rows)
         advice, n, rows = getattr(rule, "predict", rule)(X), len(trial), slice(None)
     else:
         advice, n, rows = rule, trial.n_given, trial.rows  # type: ignore[assignment]
@@ -88,12 +88,6 @@ def expected(policy: Policy, table: Floats) -> Floats:
     return np.asarray(np.einsum("ia,ia->i", policy, table))
 
 
-def split_rows(X: Any, trial: Trial, held: Bools) -> tuple[Any, Any]:
-    """The user's rows to learn from, and the held-out ones with no level that those lack."""
-    seen, new = _take(X, trial.rows[~held]), _take(X, trial.rows[held])
-    return seen, _with_known_levels(new, seen, trial) if trial.encoder.levels else new
-
-
 def _share_settings(learner: Any, trial: Trial, horizon: float | None) -> None:
     """Have a learner that can fill gaps do so, and one with no horizon of its own take ours."""
     if trial.gaps is not None and getattr(learner, "missing", None) == "raise":
@@ -104,7 +98,6 @@ def _share_settings(learner: Any, trial: Trial, horizon: float | None) -> None:
 
 def _fold_policy(learner: Any, X: Any, trial: Trial, held: Bools, randomised: bool) -> Policy:
     train = trial.take(~held)
-    seen, new = split_rows(X, trial, held)
     labels = np.fromiter(trial.treatments, dtype=object)
     if len({type(label) for label in labels}) == 1 and not isinstance(labels[0], str | tuple):
         labels = np.array(trial.treatments)
@@ -113,7 +106,7 @@ def _fold_policy(learner: Any, X: Any, trial: Trial, held: Bools, randomised: bo
         last.cv = make_folds(trial, cv)[~held]  # its own folds were given for all rows
     fit_rule(
         learner,
-        seen,
+        take_rows(X, train.rows),
         train.y,
         treatment=labels[train.arm],
         propensity=train.propensity,
@@ -122,23 +115,32 @@ def _fold_policy(learner: Any, X: Any, trial: Trial, held: Bools, randomised: bo
         event=train.event,
         exposure=train.exposure,
     )
+    return held_out_advice(learner, X, trial, held, randomised)
+
+
+def held_out_advice(learner: Any, X: Any, trial: Trial, held: Bools, randomised: bool) -> Policy:
+    """What a learner that was fitted to the other rows gives the ``held`` ones."""
+    new = take_rows(X, trial.rows[held])
+    if trial.encoder.levels:
+        new = _with_known_levels(new, take_rows(X, trial.rows[~held]), trial)
     if not randomised:
         codes, unknown = _codes(as_column(advise(learner, new), "predict", len(new)), trial)
         if unknown:
             raise InputError(f"The learner recommends {listed(unknown)}, which no row received.")
         return codes
-    arms, options = np.flatnonzero(train.arm_sizes), {}
+    arms, options = np.unique(trial.arm[~held]), {}
     if trial.propensity_table is not None:
         odds = trial.propensity_table[held][:, arms]
         options["propensity"] = odds / odds.sum(axis=1, keepdims=True)
     table = np.zeros((len(new), trial.n_arms))
     chances = advise(learner, new, "predict_proba", **options)
-    table[:, arms] = arm_table(chances, labels[arms].tolist(), "predict_proba")
+    table[:, arms] = arm_table(chances, [trial.treatments[a] for a in arms], "predict_proba")
     check_sums(table, "predict_proba")
     return table
 
 
-def _take(X: Any, rows: Ints) -> Any:
+def take_rows(X: Any, rows: Ints) -> Any:
+    """These rows of the user's own table or array."""
     return X[rows] if isinstance(X, np.ndarray) else as_table(X).iloc[rows]
 
 

@@ -1,21 +1,17 @@
 """The value of a rule: the mean outcome if every patient were treated as it recommends."""
 
 from collections.abc import Callable
-from copy import deepcopy
 from typing import Any
 
-import pandas as pd
-
-from fusionitr.errors import InputError
 from fusionitr.evaluation.judge import Judge, Options
 from fusionitr.evaluation.policies import (
     cross_fitted_policy,
     fixed_policy,
 )
 from fusionitr.evaluation.results import Evaluation
+from fusionitr.evaluation.settings import horizon_of, missing_of, seed_of, sign_of
 from fusionitr.inputs.folds import as_generator, make_folds
-from fusionitr.inputs.learners import final_step
-from fusionitr.inputs.trial import Trial, as_trial
+from fusionitr.inputs.trial import as_trial
 
 
 def rule_value(
@@ -80,11 +76,11 @@ def rule_value(
     (True, True)
     """
     data = (X, y, treatment, propensity, subject, sample_weight)
-    trial = as_trial(*data, event=event, exposure=exposure, missing=_missing(rule, missing))
-    sign, horizon = _sign(rule, smaller_is_better), _horizon(rule, horizon, trial)
+    trial = as_trial(*data, event=event, exposure=exposure, missing=missing_of(rule, missing))
+    sign, horizon = sign_of(rule, smaller_is_better), horizon_of(rule, horizon, trial)
     options = Options(method, outcome_model, propensity_model, sign, level, horizon)
     policy, unknown = fixed_policy(rule, X, trial)
-    rng = as_generator(_seed(rule, random_state))
+    rng = as_generator(seed_of(rule, random_state))
     judge = Judge.fit(trial, make_folds(trial, cv, rng), options, rng)
     return judge.evaluate(policy, unknown, cross_fitted=False)
 
@@ -136,53 +132,12 @@ def cross_fitted_value(
         By default the learner's own, so that a seeded learner has one value.
     """
     data = (X, y, treatment, propensity, subject, sample_weight)
-    trial = as_trial(*data, event=event, exposure=exposure, missing=_missing(learner, missing))
-    sign, horizon = _sign(learner, smaller_is_better), _horizon(learner, horizon, trial)
+    trial = as_trial(*data, event=event, exposure=exposure, missing=missing_of(learner, missing))
+    sign, horizon = sign_of(learner, smaller_is_better), horizon_of(learner, horizon, trial)
     options = Options(method, outcome_model, propensity_model, sign, level, horizon)
-    rng = as_generator(_seed(learner, random_state))
+    rng = as_generator(seed_of(learner, random_state))
     judge = Judge.fit(trial, make_folds(trial, cv, rng), options, rng)
     policy = cross_fitted_policy(
         learner, X, trial, judge.folds, rng, judge.scale.horizon, randomised, n_jobs, progress
     )
     return judge.evaluate(policy, [], cross_fitted=True)
-
-
-def _setting(model: Any, name: str) -> Any:
-    if isinstance(model, pd.Series | pd.DataFrame):
-        return None
-    return getattr(final_step(model)[0], name, None)
-
-
-def _missing(model: Any, missing: str | None) -> str:
-    if missing is not None:
-        return missing
-    fills = _setting(model, "missing") == "impute" or getattr(_setting(model, "encoder"), "fill", 0)
-    return "impute" if fills else "raise"
-
-
-def _horizon(model: Any, horizon: float | None, trial: Trial) -> float | None:
-    """A model of censored times must not be judged as if its data were complete."""
-    own = _setting(model, "horizon") or _setting(model, "horizon_")
-    if own is not None and trial.event is None:
-        raise InputError(
-            "The model is of censored times, so its value needs event=. If no time is censored, "
-            "give True for every row."
-        )
-    return own if horizon is None else horizon
-
-
-def _seed(model: Any, random_state: Any) -> Any:
-    """A model's generator is copied, since drawing from it would change the model."""
-    return deepcopy(_setting(model, "random_state")) if random_state is None else random_state
-
-
-def _sign(model: Any, smaller_is_better: bool | None) -> float:
-    own = _setting(model, "smaller_is_better")
-    if smaller_is_better not in (None, True, False):
-        raise InputError(f"smaller_is_better must be True or False, but is {smaller_is_better!r}.")
-    if len(stated := {smaller_is_better, own} - {None}) > 1:
-        raise InputError(
-            f"smaller_is_better is {smaller_is_better} here but {own} in the model. Set it in the "
-            "model alone."
-        )
-    return -1.0 if any(stated) else 1.0

@@ -18,7 +18,7 @@ from fusionitr.evaluation import (
     RidgeRule,
     cross_fitted_value,
 )
-from fusionitr.evaluation.baselines.angles import effects_path
+from fusionitr.evaluation.baselines.angles import CentredGroupLasso, effects_path
 from fusionitr.evaluation.baselines.linear import GRID, tuned_lasso
 
 LINEAR = [LassoRule, AngleBasedRule, RidgeRule]
@@ -112,7 +112,9 @@ def test_the_angle_based_fit_solves_the_problem_on_the_simplex():
     penalty = np.sqrt(4 / 3) * cp.sum(cp.norm(B[1:], axis=1))
     cp.Problem(cp.Minimize(loss + 0.2 * penalty)).solve(cp.CLARABEL)
     member = weight * (arm == np.arange(4)[:, None])
-    (effects,) = effects_path(np.einsum("ai,ij,ik->ajk", member, Z, Z), (member * y) @ Z, [0.2])
+    table = np.column_stack([Z, y])
+    moments = np.einsum("ai,ij,ik->ajk", member, table, table)
+    (effects,) = next(effects_path(moments[None], [0.2 / weight.sum()]))
     np.testing.assert_allclose(effects, vertices @ B.value.T, atol=1e-3)
     assert 0 < np.count_nonzero(effects[0, 1:]) < 4
 
@@ -130,3 +132,10 @@ def test_cross_fitting_survives_a_level_and_an_arm_that_one_fold_alone_holds(ran
     assert found.gain.lower > 0
     with pytest.raises(InputError, match="False here but True in the model"):
         cross_fitted_value(learner, X, y, treatment, smaller_is_better=False)
+
+
+def test_the_angle_based_prox_minimises_its_own_expression():
+    point, coef = np.random.default_rng(0).normal(size=(6, 4)), cp.Variable((6, 4))
+    penalty = CentredGroupLasso(arms=3)
+    cp.Problem(cp.Minimize(cp.sum_squares(coef - point) / 2 + penalty.expression(coef))).solve()
+    np.testing.assert_allclose(penalty.prox(point, 1.0), coef.value, atol=1e-3)

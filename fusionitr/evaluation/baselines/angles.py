@@ -1,19 +1,22 @@
 """Angle-based direct learning."""
 
-import warnings
 from collections.abc import Iterator
 
+import cvxpy as cp
 import numpy as np
 
-from fusionitr.errors import ConvergenceWarning
 from fusionitr.evaluation.baselines.linear import GRID, LinearBaseline, lowest, tuned_lasso
 from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.inputs.bases import Features
 from fusionitr.inputs.limits import check_entries
 from fusionitr.inputs.trial import Trial
+from fusionitr.losses import LeastSquares, arm_moments
+from fusionitr.penalties import Penalty
 from fusionitr.propensity import fold_propensity
+from fusionitr.solvers.dispatch import warn_unconverged
+from fusionitr.solvers.task import Task
 
-_TOLERANCE, _MOST_STEPS = 1e-5, 10_000
+_TOLERANCE = 1e-5
 
 
 class AngleBasedRule(LinearBaseline):
@@ -32,55 +35,55 @@ class AngleBasedRule(LinearBaseline):
     def _fit(self, trial: Trial, folds: Ints, rng: np.random.Generator) -> None:
         self._features = Features.fit(trial)
         Z, n_folds = self._standardised(trial.X), folds.max() + 1
-        shape = (n_folds, trial.n_arms, Z.shape[1])
-        check_entries(int(np.prod(shape)) * Z.shape[1], "The arms' Gram matrices")
+        check_entries(n_folds * trial.n_arms * (Z.shape[1] + 1) ** 2, "The arms' Gram matrices")
         weight = trial.weight / fold_propensity(trial, None, folds, rng).received
         weight /= weight.sum()
         self.main_, _ = tuned_lasso(Z[:, 1:], trial.y, weight, folds)
-        residual = trial.y - Z @ self.main_
-        grams, moments = np.zeros((*shape, Z.shape[1])), np.zeros(shape)
-        for fold, arm in np.ndindex(n_folds, trial.n_arms):
-            rows = (folds == fold) & (trial.arm == arm)
-            weighted = Z[rows].T * weight[rows]
-            grams[fold, arm], moments[fold, arm] = weighted @ Z[rows], weighted @ residual[rows]
+        table = np.column_stack([Z, trial.y - Z @ self.main_])
+        cells = arm_moments(table, folds * trial.n_arms + trial.arm, n_folds * trial.n_arms, weight)
+        held = cells.reshape(n_folds, trial.n_arms, *cells.shape[1:])
+        whole = held.sum(axis=0)
 
-        gram, moment = grams.sum(axis=0), moments.sum(axis=0)
-        largest = np.linalg.norm(moment - moment.mean(axis=0), axis=0).max()
-        lams = 1.5 * largest * GRID
-        kept = 1 - np.bincount(folds, weight)[:, None, None]
-        best = lowest(
-            np.sum(coef * ((grams @ coef[..., None])[..., 0] / 2 - moments))
-            for coef in effects_path(
-                (gram - grams) / kept[..., None], (moment - moments) / kept, lams
-            )
-        )
+        def error(effects: Floats) -> float:
+            coef = np.insert(effects, effects.shape[2], -1, axis=2)
+            return float(np.vdot(coef, held @ coef[..., None]))
+
+        slopes = whole[:, :-1, -1]
+        lams = 1.5 * np.linalg.norm(slopes - slopes.mean(axis=0), axis=0).max() * GRID
+        best = lowest(map(error, effects_path(whole - held, lams)))
         self.lam_ = float(lams[best])
-        *_, self.effects_ = effects_path(gram, moment, lams[: best + 1])
+        self.effects_ = next(effects_path(whole[None], lams[[best]]))[0]
 
 
-def effects_path(gram: Floats, moment: Floats, lams: Floats) -> Iterator[Floats]:
-    """Yield for each lambda the (M, d) effects ``C``, with columns summing to zero, that minimise
+class CentredGroupLasso(Penalty):
+    """For each run of ``arms`` rows, the norms of its columns but the first. All sum to zero."""
 
-        sum_a (C[a] @ gram[a] @ C[a] / 2 - moment[a] @ C[a]) + lambda * sum_{k > 0} |C[:, k]|
+    def __init__(self, arms: int) -> None:
+        self.arms = arms
 
-    by accelerated proximal gradient steps. The package's solvers do not take the constraint.
-    Problems that are stacked along a leading axis, such as folds, are solved together.
+    def expression(self, coef: cp.Expression) -> cp.Expression:
+        columns = cp.reshape(coef, (self.arms, -1), order="F")
+        penalised = np.arange(columns.shape[1]) >= coef.shape[0] // self.arms
+        centred = cp.transforms.indicator([cp.sum(columns, axis=0) == 0])
+        return cp.norm(columns, axis=0) @ penalised + centred
+
+    def prox(self, coef: Floats, step: float) -> Floats:
+        runs = coef.reshape(-1, self.arms, coef.shape[1])
+        runs = runs - runs.mean(axis=1, keepdims=True)
+        norms = np.sqrt((runs[..., 1:] ** 2).sum(axis=1, keepdims=True))
+        runs[..., 1:] *= np.maximum(norms - step, 0) / np.where(norms > 0, norms, 1)
+        return np.asarray(runs.reshape(coef.shape))
+
+
+def effects_path(moments: Floats, lams: Floats) -> Iterator[Floats]:
+    """Yield the (folds, M, d) effects at each lambda. The folds are solved as one problem.
+
+    ``moments`` has the weighted sums of products of ``(1, z, residual)`` for each fold and arm.
     """
-    step = 1 / np.linalg.eigvalsh(gram).max()
-    tolerance = _TOLERANCE * step * np.abs(moment).max()
-    coef = np.zeros_like(moment)
+    folds, arms, width, _ = moments.shape
+    means = moments / moments[..., :1, :1].sum(axis=1, keepdims=True)
+    loss = LeastSquares.from_moments(means.reshape(-1, width, width), 1, x=range(width - 1))
+    task, coef = Task(loss, CentredGroupLasso(arms), tol=_TOLERANCE), None
     for lam in lams:
-        point, age = coef, 0
-        for _ in range(_MOST_STEPS):
-            new = point - step * ((gram @ point[..., None])[..., 0] - moment)
-            new -= new.mean(axis=-2, keepdims=True)
-            norms = np.sqrt((new[..., 1:] ** 2).sum(axis=-2, keepdims=True))
-            new[..., 1:] *= np.maximum(norms - step * lam, 0) / np.where(norms > 0, norms, 1)
-            move, change, coef = new - point, new - coef, new
-            if np.abs(move).max() <= tolerance:
-                break
-            age = age + 1 if np.vdot(move, change) > 0 else 0
-            point = coef + age / (age + 3) * change
-        else:
-            warnings.warn("The angle-based fit did not converge.", ConvergenceWarning, stacklevel=2)
-        yield coef
+        coef = warn_unconverged(task(np.array([lam]), near=coef))[0].coef
+        yield coef.reshape(folds, arms, -1)
