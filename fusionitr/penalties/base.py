@@ -13,6 +13,7 @@ from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Bools, Floats
 from fusionitr.kernels.projections import Kind
 from fusionitr.penalties.expressions import as_convex_scalar, blaming, minimum
+from fusionitr.penalties.minimiser import Minimiser
 from fusionitr.penalties.parameters import Parametrised
 from fusionitr.penalties.reading import is_homogeneous, outline, read
 from fusionitr.penalties.terms import Terms
@@ -101,7 +102,9 @@ class Penalty(Parametrised):
             out = np.zeros(point.shape)
             kernel.prox(point, metric, 1.0, kernel.parameters, kernel.memory, out)
             return out
-        raise InputError(f"{type(self).__name__} has no prox.")
+        if (terms := self.terms(point.shape)) is None:
+            raise InputError(f"{type(self).__name__} has no prox.")
+        return Minimiser(terms).prox(point, metric, 1.0)
 
     def kernel(self, shape: tuple[int, ...]) -> Kernel | None:
         """A compiled prox for coefficients of this shape, with fresh memory."""

@@ -1,13 +1,13 @@
 """Checks and values of the cvxpy expressions that define penalties."""
 
-import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import cvxpy as cp
 
 from fusionitr.errors import InputError, SolverError
+from fusionitr.losses.conic import solve_accurately
 
 
 @contextmanager
@@ -45,9 +45,9 @@ def minimum(expression: cp.Expression) -> float:
     if not expression.variables():
         return float(expression.value)
     program = cp.Problem(cp.Minimize(expression))
-    for tolerance in (1e-12, 1e-9):
-        options = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), tolerance)
-        with warnings.catch_warnings(action="ignore"), suppress(cp.SolverError):
-            program.solve("CLARABEL", **options)
-            return float(program.solution.opt_val)
-    raise SolverError("Clarabel could not minimise a penalty over its auxiliary variables.")
+    try:
+        solve_accurately(program, "clarabel")
+    except SolverError:
+        if program.status not in (cp.INFEASIBLE, cp.INFEASIBLE_INACCURATE):
+            raise
+    return float(program.solution.opt_val)

@@ -1,24 +1,14 @@
 """Pairwise fusion in the l2 and l-infinity norms, under which whole rows fuse at once."""
 
 import cvxpy as cp
-import numpy as np
 from scipy.spatial.distance import cdist
 
 from fusionitr.inputs.arrays import Floats
 from fusionitr.kernels.projections import Kind
-from fusionitr.kernels.row_flows import row_fusion_prox
-from fusionitr.penalties.base import Kernel
 from fusionitr.penalties.pairs import PairPenalty
 
 
-class RowFusion(PairPenalty):
-    def kernel(self, shape: tuple[int, ...]) -> Kernel:
-        edges = np.column_stack(self.edges(shape[0]))
-        parameters = np.vstack([[self.kind == Kind.L2, 0, 0], edges])
-        return Kernel(row_fusion_prox, parameters, np.zeros((2, len(edges), shape[1])))
-
-
-class L2Fusion(RowFusion):
+class L2Fusion(PairPenalty):
     """``P(B) = sum over l < t of weights[l, t] * |B[l] - B[t]|_2``, as in convex clustering.
 
     Parameters
@@ -27,6 +17,7 @@ class L2Fusion(RowFusion):
 
     Examples
     --------
+    >>> import numpy as np
     >>> L2Fusion().prox(np.array([[0.0, 0.0], [3.0, 4.0]]), 1.0).round(9)
     array([[0.6, 0.8],
            [2.4, 3.2]])
@@ -41,7 +32,7 @@ class L2Fusion(RowFusion):
         return cdist(coef, coef, "euclidean")
 
 
-class LinfFusion(RowFusion):
+class LinfFusion(PairPenalty):
     """``P(B) = sum over l < t of weights[l, t] * max over k of |B[l, k] - B[t, k]|``.
 
     Parameters
@@ -50,6 +41,7 @@ class LinfFusion(RowFusion):
 
     Examples
     --------
+    >>> import numpy as np
     >>> LinfFusion().prox(np.array([[0.0, 0.0], [1.0, 4.0]]), 1.0).round(9)
     array([[0., 1.],
            [1., 3.]])

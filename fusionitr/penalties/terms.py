@@ -97,6 +97,12 @@ class Terms:
         """The terms that have any effect."""
         return (self.weight > 0) | (self.kind >= Kind.ZERO)
 
+    @property
+    def has_ball(self) -> Bools:
+        """The terms whose rows' multipliers are bounded together, and not one by one."""
+        kind = self.kind
+        return ((kind == Kind.L2) | (kind == Kind.LINF) | (kind == Kind.MAX)) & (self.weight > 0)
+
     def times(self, factors: Floats | float) -> Self:
         """These terms, with their weights multiplied."""
         return replace(self, weight=self.weight * factors)
@@ -135,8 +141,7 @@ class Terms:
         idle = (size == 0) & (kind < Kind.ZERO)
         size[(size == 0) | (kind >= Kind.ZERO)] = 1.0
         lower, upper = (np.where(idle, 0.0, bound[kind] * size) for bound in (_LOWER, _UPPER))
-        has_ball = (self.kind == Kind.L2) | (self.kind == Kind.LINF) | (self.kind == Kind.MAX)
-        balls = np.flatnonzero(has_ball & (lam * self.weight > 0))
+        balls = np.flatnonzero(self.has_ball & (lam > 0))
         first, stop = self.start[balls].astype(np.uint32), self.start[balls + 1].astype(np.uint32)
         give = (kind == Kind.SQUARE) / size
         return Domain(lower, upper, give, first, stop, self.kind[balls], lam * self.weight[balls])

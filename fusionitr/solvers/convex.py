@@ -1,46 +1,33 @@
-"""Solve one convex problem at any lambdas, by FISTA or by the reference."""
+"""Solve one convex problem at any lambdas, by one of our two solvers or by the reference."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Floats
 from fusionitr.losses.conic import TOLERANCES
+from fusionitr.solvers.lagrangian import Lagrangian
 from fusionitr.solvers.newton import Newton, local_model
 from fusionitr.solvers.problem import Problem
 from fusionitr.solvers.proximal import Options, Proximal, kkt_residual
 from fusionitr.solvers.reference import Reference
 from fusionitr.solvers.solution import Solution, Trace
 
+SOLVERS = ("auto", "fista", "lagrangian", *TOLERANCES)
+
 
 class ConvexSolver:
     """Set up once, then called with lambdas and a start. It returns solutions and never warns."""
 
     def __init__(self, problem: Problem, solver: str, options: Options) -> None:
-        loss, penalty = problem.loss, problem.penalty
-        if solver not in ("auto", "fista", *TOLERANCES):
-            raise InputError(
-                f"solver must be 'auto', 'fista', 'clarabel' or 'scs', not {solver!r}."
-            )
-        if solver == "auto":
-            solver = "fista" if penalty.has_prox and loss.is_smooth else "clarabel"
-        if solver == "fista" and not penalty.has_prox:
-            raise InputError(
-                f"FISTA needs a prox, and {type(penalty).__name__} has none of its own. Define "
-                "prox(self, coef, step), or use solver='clarabel'."
-            )
-        if solver == "fista" and not loss.is_smooth:
-            raise InputError(
-                f"FISTA needs derivatives, and {type(loss).__name__} has none of its own. Define "
-                "derivatives(self, eta), or use solver='clarabel'."
-            )
-        if solver != "fista" and options != Options():
-            raise InputError(f"tol, max_iter, momentum, polish and trace do not apply to {solver}.")
-        self.problem, self.solver, self.options = problem, solver, options
-        self._method = Proximal(problem, options) if solver == "fista" else Reference(problem)
-        self.exact = isinstance(self._method, Proximal) and self._method.exact
+        self.problem, self.options = problem, options
+        self.solver = _chosen(problem, options) if solver == "auto" else solver
+        self._method = _method(problem, self.solver, options)
+        self.exact = not isinstance(self._method, Reference) and self._method.exact
+        self.reaches_infinity = self.exact or (
+            isinstance(self._method, Lagrangian) and self._method.reaches_infinity
+        )
 
     def __call__(self, lams: Floats, start: Floats | None = None) -> list[Solution]:
         method, problem, tol = self._method, self.problem, self.options.tol
@@ -52,33 +39,66 @@ class ConvexSolver:
             ]
         if self.options.trace and len(lams) > 1:
             raise InputError("A trace is of one lambda: use solve, not solve_path.")
-        method.visited = []
         first = np.zeros(problem.loss.shape) if start is None else start - problem.anchor
         answers = self._outer.run(lams, first)
-        trace = _trace(problem, method, lams[0]) if self.options.trace else None
-        facts: dict[str, Any] = {"solver": method.name, "exact": self.exact, "trace": trace}
+        trace = _trace(problem, method, lams[0]) if getattr(method, "visited", None) else None
+        name, exact = method.name, self.exact
         return [
             Solution(
-                problem,
-                lam,
-                coef,
-                n_iter=n,
-                converged=r <= tol,
-                _residual=r,
-                _shared=shared,
-                **facts,
+                problem, lam, coef, name, n, r <= tol, exact, (), trace, _residual=r, _shared=shared
             )
             for lam, (coef, shared, n, r) in zip(lams.tolist(), answers, strict=True)
         ]
 
     @cached_property
     def _outer(self) -> Newton:
-        assert isinstance(self._method, Proximal)
+        assert not isinstance(self._method, Reference)
         return Newton(self.problem, self._method, self.options.tol, self._method.max_iter)
+
+
+def _chosen(problem: Problem, options: Options) -> str:
+    """What "auto" stands for."""
+    if not problem.loss.is_smooth:
+        return "clarabel"
+    if problem.penalty.has_prox:
+        return "fista"
+    if problem.cached.terms(problem.loss.shape) is None:
+        return "clarabel"
+    return "fista" if options.steer_fista else "lagrangian"
+
+
+def _method(problem: Problem, solver: str, options: Options) -> Proximal | Lagrangian | Reference:
+    """The named solver, or an error that says what it lacks."""
+    loss, penalty = problem.loss, problem.penalty
+    if solver not in SOLVERS:
+        raise InputError(f"solver must be one of {SOLVERS}, not {solver!r}.")
+    if solver in TOLERANCES:
+        if options != Options():
+            raise InputError(f"tol, max_iter, momentum, polish and trace do not apply to {solver}.")
+        return Reference(problem)
+    if not loss.is_smooth:
+        raise InputError(
+            f"{solver} needs derivatives, and {type(loss).__name__} has none of its own. Define "
+            "derivatives(self, eta), or use solver='clarabel'."
+        )
+    if solver == "fista" and penalty.has_prox:
+        return Proximal(problem, options)
+    if (terms := problem.cached.terms(loss.shape)) is None:
+        lacks = "a prox or terms" if solver == "fista" else "terms"
+        raise InputError(
+            f"{solver} needs {lacks}, and {penalty!r} cannot be read as norms, squares and linear "
+            "constraints. Define prox(self, coef, step) for FISTA, or use solver='clarabel'."
+        )
+    if solver == "fista":
+        return Proximal(problem, options)
+    if options.steer_fista:
+        raise InputError(f"momentum, polish and trace do not apply to {solver}.")
+    return Lagrangian(terms, options.max_iter)
 
 
 def _trace(problem: Problem, method: Proximal, lam: float) -> Trace:
     times, iterates = zip(*method.visited, strict=True)
+    method.visited = []
     coefs = problem.finish(np.array(iterates))
     return Trace(
         seconds=np.array(times) - times[0],

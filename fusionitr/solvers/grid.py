@@ -5,19 +5,25 @@ from collections.abc import Callable
 import numpy as np
 
 from fusionitr.inputs.arrays import Floats
+from fusionitr.penalties.minimiser import Minimiser
 from fusionitr.solvers.problem import Problem
+from fusionitr.solvers.reference import conic_prox
 from fusionitr.solvers.solution import TIE, Solution
 
-Solver = Callable[[Floats], list[Solution]]
+Solver = Callable[[Floats, Floats | None], list[Solution]]
+Shrinker = Callable[[Floats, float], tuple[Floats, float]]
 
 MARGIN = 1.001
 """The end is placed just past the last merge, so that rounding cannot undo the merge."""
 
 
-def end_of_path(problem: Problem, solver: Solver, exact: bool) -> float:
-    """The end of the path, or 1 if the penalty changes nothing at any lambda."""
-    is_norm = problem.penalty.is_norm(problem.loss.shape)
-    if exact and is_norm:
+def end_of_path(problem: Problem, solver: Solver, reaches_infinity: bool) -> float:
+    """The end of the path, or 1 if the penalty changes nothing at any lambda.
+
+    ``reaches_infinity`` says that the solver is accurate at any lambda, however large.
+    """
+    is_norm = problem.cached.is_norm(problem.loss.shape)
+    if reaches_infinity and is_norm:
         return _dual_norm(problem, solver) or 1.0
     return _search(problem, solver, TIE / 4 if is_norm else 1e-3) or 1.0
 
@@ -27,32 +33,53 @@ def _dual_norm(problem: Problem, solver: Solver) -> float:
 
     Dinkelbach's method: the prox at a lower bound gives a ``B`` with a larger ratio, or none.
     """
-    loss, penalty = problem.loss, problem.penalty
-    pull = -loss.gradient(solver(np.array([1e100]))[0].coef)
-    direction = pull / problem.curvature
-    if np.vdot(pull, direction) <= 1e-16 * problem.baseline:
-        return 0.0
-    lam = 0.0
-    while (size := penalty.value(direction)) > 0 and np.vdot(pull, direction) / size > lam:
-        lam = MARGIN * float(np.vdot(pull, direction)) / size
-        direction = penalty.prox_diagonal(pull / problem.curvature, lam / problem.curvature)
-    return lam
+    pull = -problem.loss.gradient(solver(np.array([1e100]), None)[0].coef)
+    point, shrink, lam = pull / problem.curvature, _shrinker(problem), 0.0
+    noise = max(1e-16 * problem.baseline, 1e-6 * float(np.vdot(pull, point)))
+    while True:
+        direction, size = shrink(point, lam)
+        gain = float(np.vdot(pull, direction))
+        if not (gain > noise and size > 0 and gain / size > lam):
+            return lam
+        lam = MARGIN * gain / size
+
+
+def _shrinker(problem: Problem) -> Shrinker:
+    """The prox in the loss's curvature, with the penalty there. At 0 it meets the constraints."""
+    penalty, metric = problem.cached, problem.curvature
+    if not problem.penalty.has_prox and (terms := penalty.terms(metric.shape)):
+        minimiser = Minimiser(terms)
+
+        def by_terms(point: Floats, lam: float) -> tuple[Floats, float]:
+            coef = minimiser.prox(point, metric, lam, tol=1e-7)
+            return coef, terms.value(coef, minimiser.auxiliary)
+
+        return by_terms
+
+    def by_prox(point: Floats, lam: float) -> tuple[Floats, float]:
+        coef = penalty.prox_diagonal(point, lam / metric) if lam else point
+        if (size := penalty.value(coef)) == np.inf:
+            size = penalty.value(coef := conic_prox(penalty, point, 1e-6 * problem.units**2))
+        return coef, size
+
+    return by_prox
 
 
 def _search(problem: Problem, solver: Solver, tolerance: float) -> float:
-    """Climb by tens until the penalty is spent, then bisect for where the path gets that far."""
-    loss, penalty = problem.loss, problem.penalty
+    """Climb by tens until the penalty is spent, then bisect for where it gets that far."""
+    coefs: list[Floats] = []
 
     def solution(lam: float) -> Floats:
-        return solver(np.array([lam]))[0].coef
+        return solver(np.array([lam]), coefs[-1] if coefs else None)[0].coef
 
-    probe = np.random.default_rng(0).normal(size=loss.shape) * problem.units
-    size = abs(penalty.value(probe))
+    probe = np.random.default_rng(0).normal(size=problem.loss.shape) * problem.units
+    shrink = _shrinker(problem)
+    size = abs(shrink(probe, 0.0)[1]) or abs(shrink(-probe, 0.0)[1])
     if not 0 < size < np.inf:
         return 0.0
     lams = 1e-2 * problem.baseline / size * 10.0 ** np.arange(13)
-    coefs = [solution(lams[0])]
-    while len(coefs) < len(lams) and abs(penalty.value(coefs[-1])) > 1e-10 * size:
+    coefs.append(solution(lams[0]))
+    while len(coefs) < len(lams) and abs(problem.cached.value(coefs[-1])) > 1e-10 * size:
         coefs.append(solution(lams[len(coefs)]))
 
     def arrived(coef: Floats) -> bool:

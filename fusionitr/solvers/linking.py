@@ -18,11 +18,6 @@ STEERING = types.NamedTuple((MATRIX, MATRIX, NUMBER, NUMBER, COUNT, FLAG, FLAG),
 _LINKED: dict[tuple[Any, Any], tuple[Callable[..., Any], Any, Any]] = {}
 
 
-def linked(prox: Any, polish: Any) -> tuple[Callable[..., Any], Any, Any]:
-    """The compiled loop and its two kernels."""
-    return compiled_fista, prox, polish
-
-
 def compiled_fista(
     quadratic: Quadratic, prox: Any, polish: Any, parameters: Any, memory: Any, *rest: Any
 ) -> Any:

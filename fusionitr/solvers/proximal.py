@@ -10,7 +10,8 @@ import numpy as np
 from fusionitr.errors import InputError, SolverError
 from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.losses.model import Model
-from fusionitr.penalties.base import Kernel, Penalty
+from fusionitr.penalties.base import Kernel
+from fusionitr.penalties.minimiser import Minimiser
 from fusionitr.solvers.fista import Steering, fista, no_polish
 from fusionitr.solvers.linking import compiled_fista
 from fusionitr.solvers.newton import local_model
@@ -22,7 +23,7 @@ TOLERANCE = 1e-9
 
 @dataclass(frozen=True)
 class Options:
-    """FISTA's options, which :func:`solve` describes."""
+    """The solvers' options, which :func:`solve` describes."""
 
     tol: float = TOLERANCE
     max_iter: int | None = None
@@ -40,6 +41,11 @@ class Options:
         if self.max_iter is not None and self.max_iter < 1:
             raise InputError(f"max_iter must be at least 1, not {self.max_iter!r}.")
 
+    @property
+    def steer_fista(self) -> bool:
+        """Whether any is set that means something to FISTA alone."""
+        return self.momentum != "restart" or not self.polish or self.trace
+
 
 class Proximal:
     """FISTA under one penalty. With ``trace``, ``visited`` gathers each iterate and its time."""
@@ -50,10 +56,10 @@ class Proximal:
         self.penalty, self.options = problem.penalty, options
         self.visited: list[tuple[float, Floats]] = []
         penalty = self.penalty
-        self._form = form = penalty.prox_form if penalty.has_prox else None
+        self._form = form = penalty.prox_form
         kernel = penalty.kernel(problem.loss.shape) if form == "kernel" else None
         self.is_compiled = kernel is not None
-        self.kernel = kernel or Kernel(_numpy_prox(penalty, form), np.zeros(0), np.zeros(0), False)
+        self.kernel = kernel or Kernel(_numpy_prox(problem, form), None, None, exact=False)
         self.exact = self.kernel.exact
         self.max_iter = int(options.max_iter or (1_000_000 if self.is_compiled else 100_000))
 
@@ -110,11 +116,15 @@ def kkt_residual(problem: Problem, coef: Floats, lam: float) -> float:
         return np.inf
 
 
-def _numpy_prox(penalty: Penalty, form: str | None) -> Callable[..., None]:
-    """A penalty's NumPy prox, or failing that a conic one, with the signature of a kernel."""
+def _numpy_prox(problem: Problem, form: str | None) -> Callable[..., None]:
+    """A penalty's NumPy prox, or that of its terms, or a conic one, with a kernel's signature."""
+    penalty, terms = problem.penalty, None if form else problem.cached.terms(problem.loss.shape)
+    minimiser = None if terms is None else Minimiser(terms)
 
     def prox(point: Floats, metric: Floats, lam: float, _: Any, __: Any, out: Floats) -> None:
-        if lam == 0:
+        if minimiser:
+            found = minimiser.prox(point, metric, lam)
+        elif lam == 0:
             found = point
         elif form == "prox":
             found = penalty.prox(point, float(lam / metric[0, 0]))

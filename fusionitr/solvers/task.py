@@ -52,7 +52,7 @@ class Task:
     @cached_property
     def lambda_max(self) -> float:
         if isinstance(self.penalty, Concave):
-            return end_of_path(self.problem, self, exact=False)
+            return end_of_path(self.problem, self, reaches_infinity=False)
         return self._convex_end
 
     @cached_property
@@ -61,7 +61,7 @@ class Task:
 
     @cached_property
     def _convex_end(self) -> float:
-        return end_of_path(self.problem, self._convex, exact=self._convex.exact)
+        return end_of_path(self.problem, self._convex, self._convex.reaches_infinity)
 
     @cached_property
     def _first_estimate(self) -> Floats:

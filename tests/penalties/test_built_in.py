@@ -136,12 +136,15 @@ def test_a_multiple_is_a_larger_lambda(loss, penalty):
 @pytest.mark.parametrize(
     ("penalty", "solver"),
     [
-        (PairwiseFusion() + GroupLasso("inf"), "clarabel"),
-        (ProxLasso() + L2Fusion(), "clarabel"),
+        (PairwiseFusion() + 5 * GraphFusion(dose_ladder(list("edcba"))), "lagrangian"),
+        (PairwiseFusion() + GroupLasso(weights=[0, 9]), "lagrangian"),
+        (PairwiseFusion() + GroupLasso("inf"), "lagrangian"),
+        (ProxLasso() + L2Fusion(), "lagrangian"),
     ],
 )
-def test_a_sum_runs_on_fista_only_where_its_prox_is_exact(loss, penalty, solver):
-    result = verify(loss, pickle.loads(pickle.dumps(penalty)), 0.02)
+def test_a_sum_runs_on_the_solver_that_its_parts_allow(loss, penalty, solver):
+    penalty = pickle.loads(pickle.dumps(penalty))
+    result = verify(loss, penalty, 0.02, solve(loss, penalty, 0.02))
     assert (result.solution.solver, result.passed) == (solver, True)
 
 
@@ -207,7 +210,7 @@ class Spread(Penalty):
 def test_a_five_line_penalty_finds_the_groups_of_scenario_1():
     data = make_scenario(1, 600, random_state=0)
     model = SCAF(penalty=Spread(), random_state=0).fit(data.X, data.y, data.treatment)
-    assert model.solution_.solver == "clarabel"
+    assert model.solution_.solver == "lagrangian"
     assert model.groups_ == model.tree_.cut(n_groups=2) == data.groups
     assert len(plot_dendrogram(model).get_yticklabels()) == 10
     pyplot.close("all")

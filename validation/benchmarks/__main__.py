@@ -21,7 +21,16 @@ from tqdm import tqdm
 from validation.benchmarks.cases import Case, race
 from validation.harness import Study, options
 
-AREAS = ["fusion", "group_lasso", "estimator", "evaluation", "allocation", "commands"]
+AREAS = [
+    "fusion",
+    "group_lasso",
+    "penalties",
+    "losses",
+    "estimator",
+    "evaluation",
+    "allocation",
+    "commands",
+]
 THREADS = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS"]
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from fusionitr import LeastSquares, cluster_tree, lambda_grid, refine_path, solve_path
-from fusionitr.solvers.reference import TOLERANCES, solver_options
+from fusionitr.losses.conic import TOLERANCES, solver_options
 from fusionitr.solvers.verification import OBJECTIVE_GAP
 from validation.benchmarks.cases import Case, Timed
 from validation.benchmarks.problems import PDX, Data, Judge, adaptive_fusion, pdx, simulated
@@ -81,8 +81,11 @@ class ConicPath:
         self.tolerances, self.finished = np.full(len(allowed), LOOSEST), False
         self.hopeless = False
 
+    def program(self) -> tuple[cp.Problem, cp.Variable, cp.Parameter]:
+        return gram_program(self.judge)
+
     def __call__(self) -> Timed:
-        program, coef, lam = gram_program(self.judge)
+        program, coef, lam = self.program()
         lam.value = self.judge.lams[0]
         program.get_problem_data(self.solver)
         # A short race is run again with the tolerances known, so a slow start must not end it.
@@ -134,8 +137,8 @@ def _reference_case(data: Data) -> Case:
 
 
 def _judge(data: Data, like: Judge | None = None) -> Judge:
-    penalty = like.penalty if like else adaptive_fusion(data)
-    return Judge(data, penalty, like.lams if like else lambda_grid(LeastSquares(*data), penalty))
+    loss, penalty = LeastSquares(*data), like.penalty if like else adaptive_fusion(data)
+    return Judge(loss, penalty, like.lams if like else lambda_grid(loss, penalty))
 
 
 def _our_path(data: Data, judge: Judge, solver: str) -> np.ndarray:

@@ -24,7 +24,7 @@ def cases(quick: bool) -> Iterator[Case]:
 def path_case(data: Data, peers: list[str]) -> Case:
     """Thirty lambdas down to a hundredth of the largest, which is adelie's default range."""
     lams = lambda_grid(LeastSquares(*data), GroupLasso(), ratio=1e-2)
-    judge = Judge(data, GroupLasso(), lams)
+    judge = Judge(LeastSquares(*data), GroupLasso(), lams)
 
     def ours() -> np.ndarray:
         return solve_path(LeastSquares(*data), GroupLasso(), lams).coefs

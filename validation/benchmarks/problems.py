@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 
 from fusionitr import LeastSquares, solve
+from fusionitr.losses import Loss
 from fusionitr.penalties import PairwiseFusion, Penalty
+from fusionitr.solvers.problem import Problem
 from fusionitr.solvers.verification import OBJECTIVE_GAP
 from validation.harness import DATA
 
@@ -54,8 +56,8 @@ def adaptive_fusion(data: Data) -> Penalty:
 class Judge:
     """Scores paths by their objectives, summed row by row."""
 
-    def __init__(self, data: Data, penalty: Penalty, lams: np.ndarray) -> None:
-        self.loss, self.penalty, self.lams = LeastSquares(*data), penalty, lams
+    def __init__(self, loss: Loss, penalty: Penalty, lams: np.ndarray) -> None:
+        self.loss, self.penalty, self.lams = loss, penalty, lams
 
     def objective(self, coef: np.ndarray, lam: float) -> float:
         return self.loss.value(coef) + lam * self.penalty.value(coef)
@@ -65,7 +67,7 @@ class Judge:
 
     def allowed(self, best: np.ndarray) -> np.ndarray:
         """The largest objectives that count as accurate."""
-        return best + OBJECTIVE_GAP * np.maximum(best, self.loss.scale(0.0))
+        return best + OBJECTIVE_GAP * np.maximum(best, Problem(self.loss, self.penalty).scale(0.0))
 
     def __call__(self, paths: dict[str, Any]) -> set[str]:
         """Those whose objective is, at every lambda, within 1e-8 of the best that any found."""

@@ -1,0 +1,101 @@
+"""Plan the storage of the Newton systems that a penalty's terms give."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fusionitr.inputs.arrays import Ints
+from fusionitr.inputs.limits import MAX_ENTRIES, check_entries
+from fusionitr.kernels.envelope import Envelope, narrow_order
+from fusionitr.kernels.newton_system import Layout
+from fusionitr.kernels.projections import Index
+from fusionitr.penalties.terms import Terms
+
+FEW = 12
+"""Conjugate gradients are tried only if a whole factorisation costs more iterations than this."""
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A :class:`Layout` whose memory is not yet taken."""
+
+    first: Ints
+    place: Index
+    border: Ints
+    whole: bool
+
+    @cached_property
+    def widths(self) -> Ints:
+        return np.arange(len(self.first)) - self.first + 1
+
+    @cached_property
+    def cost(self) -> float:
+        """Multiplications in a factorisation, and their like for the upkeep of each entry."""
+        n = len(self.place)
+        inner, edge = self.widths[:n].astype(float), self.widths[n:].astype(float)
+        bordering = edge.sum() * (inner.mean() + len(edge) / 2)
+        return inner @ inner / 2 + bordering + 40 * self.widths.sum()
+
+    @cached_property
+    def layout(self) -> Layout:
+        ends = np.cumsum(self.widths)
+        check_entries(ends[-1], "The Newton system of this penalty")
+        base = ends - 1 - np.arange(len(ends))
+        matrix = Envelope(unsigned(self.first), unsigned(base), np.empty(ends[-1]))
+        return Layout(matrix, self.place, unsigned(self.border), self.whole)
+
+
+def plans(terms: Terms, rank: int) -> list[tuple[Plan, int]]:
+    """The preconditioners to try in turn, each with the iterations a step for which it pays."""
+    whole = _whole(terms, rank)
+    iteration = terms.size * (terms.shape[1] + 2 * rank + 40) + 20 * terms.matrix.nnz
+    if whole.cost > FEW * iteration:
+        by_rows = _by_rows(terms)
+        patience = int((whole.cost - by_rows.cost) / (iteration + 2 * by_rows.widths.sum()))
+        if whole.widths.sum() > MAX_ENTRIES / 4:
+            return [(by_rows, 10**6)]
+        if patience > FEW:
+            return [(by_rows, patience), (whole, 1)]
+    return [(whole, 1)]
+
+
+def _by_rows(terms: Terms) -> Plan:
+    """For the matrix in which only the unknowns that share a row are coupled."""
+    place, first = _ordered(terms.matrix.indptr, terms.matrix.indices, terms.matrix.shape[1])
+    return Plan(first, place, np.zeros(0, np.intp), whole=False)
+
+
+def _whole(terms: Terms, rank: int) -> Plan:
+    """For the whole matrix. A ball couples its unknowns, or if they are many, borders it."""
+    matrix, (arms, d), balls = terms.matrix, terms.shape, np.flatnonzero(terms.has_ball)
+    begin, end = matrix.indptr[terms.start[balls]], matrix.indptr[terms.start[balls + 1]]
+    wide = end - begin > max(4 * d, len(balls) // 4)
+    joined = np.zeros(len(terms.kind), bool)
+    joined[balls[~wide]] = True
+    opens = ~joined[terms.owner]
+    opens[terms.start[:-1]] = True
+    start = np.append(matrix.indptr[:-1][opens], matrix.nnz + d * np.arange(arms + 1))
+    n = matrix.shape[1]
+    place, first = _ordered(start, np.append(matrix.indices, np.arange(terms.size)), n)
+    edge = [place[matrix.indices[b:e]].min() for b, e in zip(begin[wide], end[wide], strict=True)]
+    first = np.concatenate([first, edge, np.zeros(rank)]).astype(np.intp)
+    return Plan(first, place, wide * (n - 1 + np.cumsum(wide)), whole=True)
+
+
+def _ordered(start: Ints, member: Ints, n: int) -> tuple[Index, Ints]:
+    """Each unknown's place, and the first column of each row, for these cliques of unknowns."""
+    back = sparse.csr_array(
+        (np.ones(len(member), bool), member, start), (len(start) - 1, n)
+    ).tocsc()
+    place = narrow_order(*map(unsigned, (start, member, back.indptr, back.indices)))
+    first, sizes, places = np.arange(n), np.diff(start), place[member].astype(np.intp)
+    lowest = np.minimum.reduceat(places, start[:-1][sizes > 0]) if len(member) else places
+    np.minimum.at(first, places, np.repeat(lowest, sizes[sizes > 0]))
+    return place, first
+
+
+def unsigned(positions: Any) -> Index:
+    return np.asarray(positions).astype(np.uint32)
