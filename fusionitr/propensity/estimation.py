@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
 
 from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Floats, Ints
@@ -16,6 +15,7 @@ from fusionitr.propensity.balancing import balancing_weights
 from fusionitr.propensity.confounders import confounding_features
 from fusionitr.propensity.imbalance import LEVEL, Anova
 from fusionitr.propensity.known import check_propensities
+from fusionitr.propensity.logistic import ArmModel
 
 FLOOR = 0.05
 """An estimate is raised to this share of 1/M, or of its arm's own share if that is smaller."""
@@ -131,7 +131,7 @@ def _cross_fit(
         if len(seen) < 2:
             continue
         if features is not None:
-            model: _Logistic | FittedModel = _Logistic(train, features)
+            model: ArmModel | FittedModel = ArmModel(train, features)
         else:
             model = fit_model(classifier, train, train.arm, rng)
         correction = shares[seen] * train.weight.sum() / train.arm_sizes[seen]
@@ -142,23 +142,3 @@ def _cross_fit(
             table[:, seen] = model.predict_proba(trial.X[rows]) * correction
             received[rows] = table[np.arange(len(rows)), trial.arm[rows]] / table.sum(axis=1)
     return received
-
-
-class _Logistic:
-    """Multinomial logistic regression with a ridge penalty set from the data, without a search.
-
-    Were a standardised feature normal within arms, with a share r of its variance between them,
-    its slopes would have variance ``r / (1 - r)^2`` over the arms. Twice that is their prior
-    variance here, since a marginal association understates a joint one.
-    """
-
-    def __init__(self, trial: Trial, features: Features) -> None:
-        imbalance = Anova.of(trial, features)
-        explained = np.minimum(imbalance.explained, 0.8)
-        self.features = features
-        self.scale = np.sqrt(2 * explained / imbalance.variance) / (1 - explained)
-        self.model = LogisticRegression(max_iter=1000)
-        self.model.fit(self.features(trial.X) * self.scale, trial.arm, trial.weight)
-
-    def predict_proba(self, X: Floats) -> Floats:
-        return np.asarray(self.model.predict_proba(self.features(X) * self.scale))
