@@ -12,6 +12,7 @@ from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Bools, Floats, Ints
 from fusionitr.inputs.covariates import Encoder
 from fusionitr.inputs.folds import as_generator
+from fusionitr.inputs.learners import advise
 from fusionitr.inputs.limits import check_entries, check_size
 
 
@@ -28,6 +29,11 @@ def linear_main_effect(Z: Floats) -> Floats:
 def normal_noise(rng: np.random.Generator, Z: Floats, arm: Ints) -> Floats:
     """Standard normal, whatever the covariates and the arm."""
     return rng.standard_normal(len(Z))
+
+
+def advice_of(rule: Any, X: pd.DataFrame) -> np.ndarray:
+    """The arms that a fitted model, or a function of the table, gives these patients."""
+    return np.asarray(advise(rule, X) if hasattr(rule, "predict") else rule(X))
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +80,15 @@ class Score:
     value: float
     regret: float
     misclassification: float
+
+    @classmethod
+    def of(
+        cls, means: Floats, arm: Ints, weight: Floats | None = None, smaller_is_better: bool = False
+    ) -> "Score":
+        """Score the arms, by position, that patients with these (n, M) means are given."""
+        received = means[np.arange(len(means)), arm]
+        regret = np.abs(received - (np.min if smaller_is_better else np.max)(means, axis=1))
+        return cls(*np.average([received, regret, regret > 1e-9], 1, weight).tolist())
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -234,13 +249,10 @@ class World:
         The default seed gives every rule the same patients, and is unlike any used for training.
         """
         X = self.patients(n, random_state)
-        arm = pd.Index(self.treatments).get_indexer(np.asarray(getattr(rule, "predict", rule)(X)))
+        arm = pd.Index(self.treatments).get_indexer(advice_of(rule, X))
         if len(arm) != n or (arm < 0).any():
             raise InputError(f"The rule must give each row an arm from 1 to {len(self.coef)}.")
-        means = self.means(X)
-        received = means[np.arange(n), arm]
-        regret = means.max(axis=1) - received
-        return Score(float(received.mean()), float(regret.mean()), float((regret > 1e-9).mean()))
+        return Score.of(self.means(X), arm)
 
     def best(self, X: Any) -> Ints:
         """The oracle rule: a best arm for each patient."""

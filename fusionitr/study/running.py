@@ -9,6 +9,7 @@ import joblib
 from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
+from fusionitr.inputs.parallel import parallel_map
 from fusionitr.study.fingerprints import PACKAGE, environment, fingerprint
 
 
@@ -45,12 +46,11 @@ def run_tasks(
     tasks = list(tasks)
     paths = {} if folder is None else _paths(function, tasks, Path(folder), sources)
     results = {k: joblib.load(path) for k, path in paths.items() if path.exists()}
-    todo = [(k, task) for k, task in enumerate(tasks) if k not in results]
-    finished = joblib.Parallel(n_jobs, return_as="generator_unordered")(
-        joblib.delayed(_on_one_thread)(function, k, task) for k, task in todo
-    )
+    todo = [k for k in range(len(tasks)) if k not in results]
     hidden = None if progress is None else not progress
-    for k, result in tqdm(finished, label, len(tasks), initial=len(results), disable=hidden):
+    finished = parallel_map(_on_one_thread, [(function, tasks[k]) for k in todo], n_jobs)
+    watched = tqdm(finished, label, len(tasks), initial=len(results), disable=hidden)
+    for k, result in zip(todo, watched, strict=True):
         results[k] = result
         if paths:
             partial = paths[k].with_suffix(f".{os.getpid()}")
@@ -73,6 +73,6 @@ def _paths(
     }
 
 
-def _on_one_thread(function: Callable[..., Any], k: int, task: tuple[Any, ...]) -> tuple[int, Any]:
+def _on_one_thread(function: Callable[..., Any], task: tuple[Any, ...]) -> Any:
     with threadpool_limits(1):
-        return k, function(*task)
+        return function(*task)

@@ -12,7 +12,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from fusionitr.datasets import Sample
 from fusionitr.errors import InputError
-from fusionitr.inputs.learners import seeded
+from fusionitr.inputs.learners import final_step, fit_rule, seeded
 from fusionitr.study.fingerprints import PACKAGE
 from fusionitr.study.results import KEYS, Study
 from fusionitr.study.running import run_tasks
@@ -117,7 +117,7 @@ def _run(
             **dict(zip(KEYS, (world_name, n, name, seed), strict=True)),
             "regret": score.regret,
             "misclassification": score.misclassification,
-            **_recovery(getattr(model, "groups_", None), data.groups),
+            **_recovery(getattr(final_step(model)[0], "groups_", None), data.groups),
             "seconds": seconds,
             **{column: measure(model, data) for column, measure in measures.items()},
         }
@@ -129,9 +129,7 @@ def _run(
 def _fit(estimator: Any, data: Sample, seed: int) -> Any:
     if callable(estimator) and not hasattr(estimator, "fit"):
         return estimator(data)
-    model = seeded(estimator, np.random.default_rng([seed, 1]))
-    model.fit(**data.arguments)
-    return model
+    return fit_rule(seeded(estimator, np.random.default_rng([seed, 1])), **data.arguments)
 
 
 def _recovery(found: list[list[Any]] | None, truth: list[list[int]]) -> dict[str, float]:
