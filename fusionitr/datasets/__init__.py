@@ -1,9 +1,11 @@
 """Simulated data whose truth is known."""
 
 from fusionitr.datasets.outcomes import Binary, Counts, Survival
+from fusionitr.datasets.parts import Subjects, Term
 from fusionitr.datasets.recruitment import make_recruitment_problem
 from fusionitr.datasets.scenarios import make_scenario, scenario
-from fusionitr.datasets.worlds import Sample, Score, Subjects, Term, World
+from fusionitr.datasets.scores import Score
+from fusionitr.datasets.worlds import Sample, World
 
 __all__ = [
     "Binary",

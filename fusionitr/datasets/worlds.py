@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from fusionitr.datasets.outcomes import Outcome
+from fusionitr.datasets.parts import Subjects, Term
+from fusionitr.datasets.scores import Score, advice_of
 from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Bools, Floats, Ints
 from fusionitr.inputs.covariates import Encoder
 from fusionitr.inputs.folds import as_generator
-from fusionitr.inputs.learners import advise
 from fusionitr.inputs.limits import check_entries, check_size
 
 
@@ -29,66 +30,6 @@ def linear_main_effect(Z: Floats) -> Floats:
 def normal_noise(rng: np.random.Generator, Z: Floats, arm: Ints) -> Floats:
     """Standard normal, whatever the covariates and the arm."""
     return rng.standard_normal(len(Z))
-
-
-def advice_of(rule: Any, X: pd.DataFrame) -> np.ndarray:
-    """The arms that a fitted model, or a function of the table, gives these patients."""
-    return np.asarray(advise(rule, X) if hasattr(rule, "predict") else rule(X))
-
-
-@dataclass(frozen=True, eq=False)
-class Term:
-    """An effect that is not linear: ``coef[arm] * function(*covariates)``.
-
-    ``Term(np.square, ["Z1"], coef)`` is U-shaped, and ``Term(np.multiply, ["Z1", "Z2"], coef)``
-    is a product.
-    """
-
-    function: Callable[..., Floats]
-    covariates: Sequence[str]
-    coef: Floats
-
-
-@dataclass(frozen=True)
-class Subjects:
-    """Rows that belong together, such as a patient's visits or a centre's patients.
-
-    Attributes
-    ----------
-    rows : int
-        How many rows each subject has.
-    sd : float
-        Of a normal effect that a subject's rows share. It is added to the linear predictor.
-    same_covariates, same_arm : bool
-        Whether those rows also share their covariates, and their arm.
-    """
-
-    rows: int
-    sd: float = 1.0
-    same_covariates: bool = False
-    same_arm: bool = False
-
-
-@dataclass(frozen=True)
-class Score:
-    """How a rule does on new patients, computed from their true means.
-
-    ``regret`` is the oracle's value less the rule's, and ``misclassification`` the share of
-    patients who are not given one of their best arms.
-    """
-
-    value: float
-    regret: float
-    misclassification: float
-
-    @classmethod
-    def of(
-        cls, means: Floats, arm: Ints, weight: Floats | None = None, smaller_is_better: bool = False
-    ) -> "Score":
-        """Score the arms, by position, that patients with these (n, M) means are given."""
-        received = means[np.arange(len(means)), arm]
-        regret = np.abs(received - (np.min if smaller_is_better else np.max)(means, axis=1))
-        return cls(*np.average([received, regret, regret > 1e-9], 1, weight).tolist())
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -10,10 +10,11 @@ from scipy.special import ndtr
 from sklearn.base import clone
 
 from fusionitr.datasets import Sample, Score, World
-from fusionitr.datasets.worlds import advice_of
+from fusionitr.datasets.scores import advice_of
 from fusionitr.inference.regression import subject_correlation
 from fusionitr.inference.settings import arm_index, fitted_trial
 from fusionitr.inputs.arrays import Floats
+from fusionitr.inputs.covariates import as_table
 from fusionitr.inputs.folds import as_generator
 from fusionitr.inputs.learners import fit_rule
 from fusionitr.inputs.limits import check_size
@@ -151,7 +152,7 @@ def pilot_world(
     if not hasattr(model, "rule_"):
         model = fit_rule(clone(model), X, y, **data)
     pilot = fitted_trial(model, X, y, **data)
-    means = model.predict_outcome(X)[pilot.rows]
+    means = model.predict_outcome(as_table(X).iloc[pilot.rows])
     own = means[np.arange(len(pilot)), pilot.arm]
     for members in model.groups_:
         arms = arm_index(pilot.treatments).get_indexer(members)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fusionitr.inputs.arrays import Floats
+from fusionitr.inputs.covariates import as_table
 from fusionitr.inputs.trial import Trial
 
 MOST_TERMS = 10  # linear ones; the critical value grows with each
@@ -36,7 +37,7 @@ class Terms:
         Z = trial.X[:, columns] - weight @ trial.X[:, columns]
         scale = np.sqrt(weight @ Z**2)
         Z /= scale
-        effects = model.rule_.effects(X)[trial.rows]
+        effects = model.rule_.effects(as_table(X).iloc[trial.rows])
         effects = effects - weight @ effects
 
         def explained(term: Floats) -> float:

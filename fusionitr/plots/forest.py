@@ -36,7 +36,7 @@ def plot_forest(
     ax.hlines(rows, table["lower"], table["upper"], shades, linewidth=1.2)
     faces = np.where(excludes, shades, "white")
     ax.scatter(table["difference"], rows, (0.6 * points) ** 2, faces, edgecolors=shades, zorder=3)
-    for row in np.flatnonzero(table["difference"].isna()):
+    for row in np.flatnonzero(table["difference"].isna()).tolist():
         note = "control" if table.index[row] == comparison.control else "not identified"
         ax.text(0, row, f" {note}", size=points, color=style.FAINT, va="center")
     direction = "smaller" if comparison.smaller_is_better else "larger"
