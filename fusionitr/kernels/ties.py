@@ -18,7 +18,7 @@ def snap(rows: Sparse, tied: Ints, natural: Floats, mass: Floats, error: float, 
     parent = np.arange(n + 1)  # the last stands for the number 0
     for i in tied:
         e, is_pair = start[i], start[i + 1] - start[i] == 2
-        p, q = np.intp(column[e]), np.intp(column[e + 1]) if is_pair else n
+        p, q = int(column[e]), int(column[e + 1]) if is_pair else n
         if natural[i] * (value[e] * (x[p] - (x[q] if is_pair else 0.0))) ** 2 <= error:
             p, q = _root(parent, p), _root(parent, q)
             parent[min(p, q)] = max(p, q)

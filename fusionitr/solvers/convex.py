@@ -1,6 +1,7 @@
 """Solve one convex problem at any lambdas, by one of our two solvers or by the reference."""
 
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -41,7 +42,7 @@ class ConvexSolver:
             raise InputError("A trace is of one lambda: use solve, not solve_path.")
         first = np.zeros(problem.loss.shape) if start is None else start - problem.anchor
         answers = self._outer.run(lams, first)
-        trace = _trace(problem, method, lams[0]) if getattr(method, "visited", None) else None
+        trace = _trace(problem, cast(Proximal, method), lams[0]) if self.options.trace else None
         name, exact = method.name, self.exact
         return [
             Solution(
