@@ -1,7 +1,7 @@
 """Test a penalty's prox, and its other shortcuts, against its expression."""
 
 import html
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -12,12 +12,16 @@ import numpy as np
 from fusionitr.checking.problems import with_random_weights
 from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Floats
-from fusionitr.penalties import Concave, Penalty
+from fusionitr.penalties import AnyPenalty, Penalty
 from fusionitr.solvers.reference import conic_prox
 
 SHAPES = ((2, 1), (3, 1), (2, 2), (3, 2), (5, 3), (8, 4))
+LARGE_SHAPES = ((6, 13), (14, 11))
+"""These get only a few inputs, to catch a prox that keeps a fixed number of anything."""
 DISTANCE = 1e-6
 """A prox fails if it is this far from the expression's, relative to the input, and also worse."""
+
+Inputs = Callable[[tuple[int, int], np.random.Generator], Iterator[tuple[Floats, float]]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,6 +64,9 @@ class PenaltyCheck:
     def passed(self) -> bool:
         return self.failure is None
 
+    def __bool__(self) -> bool:
+        return self.passed
+
     def __repr__(self) -> str:
         if self.failure is not None:
             return (
@@ -79,7 +86,7 @@ class PenaltyCheck:
 
 
 def check_penalty(
-    penalty: Penalty,
+    penalty: AnyPenalty,
     arms: int | Sequence[Any] | None = None,
     columns: int | Sequence[Any] | None = None,
     random_state: Any = 0,
@@ -88,8 +95,9 @@ def check_penalty(
 
     Inputs run from small to large. They include whole numbers, ties, zeros, a step of 0, a huge
     step, and scales from 1e-3 to 1e3. A penalty that can be reweighted also gets unequal and zero
-    weights. ``prox_diagonal``, ``value`` and ``ignores_shift`` are checked too. Of a concave form,
-    the convex penalty inside is checked.
+    weights. ``prox_diagonal``, ``value``, ``terms`` and ``ignores_shift`` are checked too. A
+    penalty with no prox of its own has that of its terms checked, and a concave form the penalty
+    inside. The result is true only if it passed.
 
     Parameters
     ----------
@@ -106,15 +114,16 @@ def check_penalty(
     >>> check_penalty(Ridge()).failure.hint
     'On this input, that is the prox for 0.5 times the step. Is a constant factor astray?'
     """
-    if not isinstance(penalty, Penalty):
+    if not isinstance(penalty, AnyPenalty):
         raise InputError(f"penalty must be an instance of a Penalty, not {penalty!r}.")
-    penalty = penalty.base if isinstance(penalty, Concave) else penalty
-    proxes = {None: (), "prox": ("prox",)}.get(penalty.prox_form, ("prox", "prox_diagonal"))
-    methods, rng = (*proxes, "value", "ignores_shift"), np.random.default_rng(random_state)
+    penalty, rng = penalty.convex, np.random.default_rng(random_state)
     usable, skipped = _bound_to_shapes(penalty, arms, columns)
+    form, readable = penalty.prox_form, all(bound.terms(shape) for shape, bound, _ in usable)
+    proxes = ("prox",) if form == "prox" else ("prox", "prox_diagonal") * bool(form or readable)
+    methods = (*proxes, "value", "ignores_shift", *["terms"] * readable)
     report, count = partial(PenaltyCheck, type(penalty).__name__, methods, skipped), 0
-    for shape, bound in usable:
-        for i, (coef, step) in enumerate(_inputs(shape, rng)):
+    for shape, bound, inputs in usable:
+        for i, (coef, step) in enumerate(inputs(shape, rng)):
             count += 1
             weighted = with_random_weights(bound, shape, rng) if i % 2 else bound
             steps = {"prox": step, "prox_diagonal": (step or 1.0) * 10 ** rng.uniform(-1, 1, shape)}
@@ -136,11 +145,11 @@ def _labels(given: Any, default: int, what: str) -> list[Any]:
 
 def _bound_to_shapes(
     penalty: Penalty, arms: Any, columns: Any
-) -> tuple[list[tuple[tuple[int, int], Penalty]], tuple[tuple[int, int], ...]]:
+) -> tuple[list[tuple[tuple[int, int], Penalty, Inputs]], tuple[tuple[int, int], ...]]:
     """The penalty bound to each shape on which its expression works, and the other shapes."""
     usable, errors = [], {}
-    for default_arms, default_columns in SHAPES:
-        labels = _labels(arms, default_arms, "arms"), _labels(columns, default_columns, "columns")
+    for default in (*SHAPES, *LARGE_SHAPES):
+        labels = _labels(arms, default[0], "arms"), _labels(columns, default[1], "columns")
         shape = (len(labels[0]), len(labels[1]))
         try:
             bound = penalty.bind(*labels)
@@ -149,7 +158,7 @@ def _bound_to_shapes(
             errors[shape] = error
         else:
             bound.checked_expression(cp.Variable(shape))
-            usable.append((shape, bound))
+            usable.append((shape, bound, _inputs if default in SHAPES else _few_inputs))
     if not usable:
         raise InputError(
             f"{errors[shape]}\nIf the penalty is made for particular arms or columns, give "
@@ -169,12 +178,20 @@ def _inputs(shape: tuple[int, int], rng: np.random.Generator) -> Iterator[tuple[
     yield rng.normal(size=shape) * 10 ** rng.uniform(-2, 2, shape[1]), 10 ** rng.uniform(-2, 0)
 
 
+def _few_inputs(shape: tuple[int, int], rng: np.random.Generator) -> Iterator[tuple[Floats, float]]:
+    """Steps that leave nearly everything, much, and little."""
+    for step in (0.002, 0.05, 1.0):
+        yield rng.normal(size=shape), step
+
+
 def _attempt(penalty: Penalty, method: str, coef: Floats, step: Any) -> Failure | None:
     """Run one method on one input."""
-    if method in ("value", "ignores_shift"):
+    if method in ("value", "terms", "ignores_shift"):
         expected: Any = _value(penalty, coef)
         if method == "value":
             got: Any = penalty.value(coef)
+        elif method == "terms":
+            got = (terms := penalty.terms(coef.shape)) and terms.value(coef)
         else:
             got = _value(penalty, coef + 7 * penalty.ignores_shift(coef.shape))
         agrees = np.isclose(got, expected, rtol=1e-8, atol=1e-12)
@@ -218,7 +235,7 @@ def _hint(failure: Failure) -> str:
         return ""
     if not _is_answer(got, coef):
         return f"It must return a finite array of shape {coef.shape}."
-    if not penalty.has_prox:
+    if not penalty.has_prox and type(penalty).prox is not Penalty.prox:
         return "This prox is inherited from a class with another expression; 'auto' never uses it."
     steps = np.broadcast_to(failure.step, coef.shape)
     for factor in (2, 0.5, len(coef), 1 / len(coef)) if steps.all() else ():

@@ -1,7 +1,7 @@
 """Penalties along ladders of doses: trend filtering, and a monotone response."""
 
 import copy
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Collection, Mapping, Sequence, Set
 from numbers import Real
 from typing import Any, Self
 
@@ -134,7 +134,7 @@ class Monotone(Ladders):
 
 def _as_ladders(doses: Any) -> list[dict[Any, float]]:
     """Each ladder as a mapping from arm to dose, in order of dose."""
-    if isinstance(doses, str | Set) or not np.iterable(doses) or not len(doses):
+    if isinstance(doses, str | Set) or not isinstance(doses, Collection) or not len(doses):
         raise InputError(f"doses must list the arms in order, or map them to doses, not {doses!r}.")
     if isinstance(doses, Mapping | pd.Series):
         pairs = list(doses.items())

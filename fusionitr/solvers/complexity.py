@@ -122,8 +122,8 @@ def _face(terms: Terms, solution: Solution) -> tuple[Any, Any]:
     held = matrix[acts & (closed | entrywise | (kind == Kind.ZERO))]
 
     sign = np.where((kind == Kind.LINF) & (v < 0), -1.0, 1.0)
-    level = sign * v >= np.maximum.reduceat(sign * v, first)[owner] - error
-    level = np.flatnonzero(acts & level & ~closed & np.isin(kind, (Kind.LINF, Kind.MAX)))
+    at_top = sign * v >= np.maximum.reduceat(sign * v, first)[owner] - error
+    level = np.flatnonzero(acts & at_top & ~closed & np.isin(kind, (Kind.LINF, Kind.MAX)))
     top, same = _scaled(sign[level], matrix[level]), np.flatnonzero(np.diff(owner[level]) == 0)
     held = sparse.vstack([held, top[same + 1] - top[same]], format="csr")
 
@@ -183,7 +183,7 @@ def _through_the_prox(solution: Solution, model: Model) -> float:
     steps, centre = share * np.tile(solution.problem.units, len(coef)), prox(0 * coef)
     jacobian = np.array([(prox(h * e) - centre) / h for h, e in zip(steps, unit, strict=True)]).T
     response = jacobian / metric.ravel()
-    system = unit - jacobian + response @ hessian + 10 * share * jacobian
+    system = unit - jacobian + response @ hessian + 1e-7 * jacobian
     return float(np.linalg.solve(system, response @ hessian).trace())
 
 

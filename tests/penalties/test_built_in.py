@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import pyplot
+from sklearn import clone
 
 from fusionitr import (
     SCAF,
@@ -29,6 +30,7 @@ from fusionitr.penalties import (
     L2Fusion,
     LinfFusion,
     Log,
+    NuclearNorm,
     PairwiseFusion,
     Penalty,
     RidgeFusion,
@@ -90,7 +92,34 @@ def test_values_by_hand(penalty, by_hand):
 @pytest.mark.parametrize("penalty", BUILT_IN, ids=repr)
 def test_the_prox_agrees_with_the_expression(penalty):
     result = check_penalty(penalty)
-    assert result.passed, result
+    assert result, result
+    assert {"prox_diagonal", "terms"} <= set(result.methods)
+
+
+def test_a_prox_that_is_wrong_only_on_large_inputs_fails():
+    class RankFour(NuclearNorm):
+        def prox(self, coef, step):
+            left, values, right = np.linalg.svd(coef, full_matrices=False)
+            return left[:, :4] * np.maximum(values[:4] - step, 0) @ right[:4]
+
+    result = check_penalty(RankFour(centre=False))
+    assert not result
+    assert min(result.failure.coef.shape) > 4
+
+
+def test_parameters_are_read_changed_and_checked_again():
+    table = pd.DataFrame(WEIGHTS, list("cab"), list("cab"))
+    penalty = SCAD(L2Fusion(table) + 2 * GroupLasso(weights={"x": 1, "y": 0}))
+    changed = clone(SCAF(penalty)).set_params(
+        penalty__gamma=5, penalty__base__1__factor=3, penalty__base__1__base__norm="inf"
+    )
+    bound = changed.penalty.bind(list("cab"), ["y", "x"])
+    assert (penalty.gamma, bound.gamma, bound.base.value(COEF)) == (3.7, 5, 2 * 5 + 0.5 + 3 * 4)
+    assert penalty.get_params()["base__1__base__norm"] == 2
+    with pytest.raises(InputError, match="above 1"):
+        penalty.set_params(gamma=0.5)
+    with pytest.raises(InputError, match="no parameter 'gama'"):
+        penalty.set_params(gama=4)
 
 
 @pytest.mark.parametrize("penalty", [*BUILT_IN, PairwiseFusion() + Lasso()], ids=repr)
