@@ -30,9 +30,9 @@ def check_propensities(trial: Trial, received: Floats) -> None:
             f"{by_arm.sum():.3g}. {advice} If patients had different arms open to them, analyse "
             "them apart."
         )
-    if arms == 2 and trial.propensity_table is None:
-        _refuse_chance_of_one_arm(trial, received)
     ratio = _representation(trial, received)
+    if arms == 2 and trial.propensity_table is None:
+        _refuse_chance_of_one_arm(trial, received, ratio)
     if not _consistent(ratio) and trial.propensity_table is None:
         ratio = ratio / np.maximum(1 - Overlap.find(trial).shares, 1e-9)
     if _consistent(ratio):
@@ -56,6 +56,7 @@ def _representation(trial: Trial, received: Floats) -> Floats:
     """For each arm, its patients over those implied: a lower limit, the ratio, an upper limit.
 
     The limits are those of a Poisson count as large as the arm's effective number of subjects.
+    The upper one allows for patients of small propensity of whom, by luck, the arm has none.
     """
     if (table := trial.propensity_table) is None:
         terms, implied = trial.weight / np.maximum(received, 1e-100), trial.weight.sum()
@@ -69,7 +70,9 @@ def _representation(trial: Trial, received: Floats) -> Floats:
     size, tail = total**2 / np.bincount(arm, terms**2), _LEVEL / trial.n_arms
     fewer = np.maximum(size - 1, 1e-3)  # one row of tiny propensity proves nothing
     limits = np.array([gammaincinv(fewer, tail), size, gammaincinv(size + 1, 1 - tail)])
-    return np.asarray(limits / size * total / implied)
+    limits *= total / size
+    limits[2] -= np.log(tail) * terms.max()
+    return np.asarray(limits / implied)
 
 
 def _consistent(ratio: Floats) -> bool:
@@ -77,8 +80,10 @@ def _consistent(ratio: Floats) -> bool:
     return bool(max(ratio[0].max(), 1) <= _SLACK * ratio[2].min())
 
 
-def _refuse_chance_of_one_arm(trial: Trial, received: Floats) -> None:
+def _refuse_chance_of_one_arm(trial: Trial, received: Floats, ratio: Floats) -> None:
     """Of two arms, raise if the numbers fit as one arm's chance, and not as that of each row's."""
+    if ratio[1].min() > 1.5:  # two arms of a larger trial, whose chances need not add up to 1
+        return
     subjects = np.arange(len(trial)) if trial.subject is None else trial.subject
 
     def misfit(chance: Floats, happened: np.ndarray) -> float:
