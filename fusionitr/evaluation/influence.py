@@ -124,6 +124,17 @@ def within_range(found: Estimate, scale: Scale, size: float) -> Estimate:
     return replace(found, estimate=estimate, lower=lower, upper=upper)
 
 
+def gain_within_range(gain: Estimate, scale: Scale, trial: Trial, ratio: Floats) -> Estimate:
+    """The same for a difference, whose interval allows for one more event where the rules differ."""
+    if scale.kind == "continuous" or not ratio.any():
+        return gain
+    size, width = effective_size(trial, ratio), scale.high - scale.low
+    event = scale.unit * np.average(ratio, weights=trial.weight) / size
+    margin = np.hypot(gain.standard_error, event) * stdtrit(size - 1, (1 + gain.level) / 2)
+    ends = np.clip(gain.estimate + np.array([0, -margin, margin]), -width, width).tolist()
+    return replace(gain, estimate=ends[0], lower=ends[1], upper=ends[2])
+
+
 def _sum_of_squares(trial: Trial, values: Floats) -> float:
     """Of the subjects' totals. Without subjects, a row of weight w is w independent patients."""
     if trial.subject is None:

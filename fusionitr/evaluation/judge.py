@@ -11,6 +11,7 @@ from fusionitr.errors import InputError
 from fusionitr.evaluation.influence import (
     Linearised,
     effective_size,
+    gain_within_range,
     linearise,
     summarise,
     within_range,
@@ -117,8 +118,9 @@ class Judge:
         gain = Estimate(level=level, reason=arm_value.reason if value.defined else value.reason)
         if value.defined and arm_value.defined:
             unshared = luck * (1 - chance_of(policy, single))
-            gain = summarise(trial, rule - arm if sign > 0 else arm - rule, level, "", unshared)
-            gain = _at_most(gain, self.scale.high - self.scale.low)
+            paired = rule - arm if sign > 0 else arm - rule
+            gain = summarise(trial, paired, level, "", unshared)
+            gain = gain_within_range(gain, self.scale, trial, paired.ratio)
         index = pd.Index(trial.treatments, name="treatment", tupleize_cols=False)
         return Evaluation(
             value=value,
@@ -165,11 +167,3 @@ class Judge:
         ratio = chance_of(policy, self.trial.arm) / self.propensities.received
         shares = self.propensities.source == "arm shares"
         return linearise(self.trial, self.options.method, ratio, modelled, residual, shares)
-
-
-def _at_most(gain: Estimate, width: float) -> Estimate:
-    """Two means differ by no more than the width of their range."""
-    estimate, lower, upper = np.clip(
-        [gain.estimate, gain.lower, gain.upper], -width, width
-    ).tolist()
-    return replace(gain, estimate=estimate, lower=lower, upper=upper)

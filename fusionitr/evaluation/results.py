@@ -44,7 +44,10 @@ class Estimate:
             return f"undefined: {self.reason}"
         if self.reason:
             return f"{self.estimate:.4g} (no interval: {self.reason})"
-        scale = max(self.standard_error, 1e-10 * abs(self.estimate)) or 1.0
+        scale = (
+            max(self.standard_error, (self.upper - self.lower) / 8, 1e-10 * abs(self.estimate))
+            or 1.0
+        )
         digits = max(1 - int(np.floor(np.log10(scale))), 0)
         estimate, error, lower, upper = (
             f"{number:z,.{digits}f}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier
@@ -11,7 +12,7 @@ from fusionitr.inputs.covariates import listed
 from fusionitr.inputs.folds import shuffled_rows
 from fusionitr.inputs.trial import Trial, propensity_by_arm
 from fusionitr.propensity.imbalance import depleted_arms
-from fusionitr.propensity.regions import Region
+from fusionitr.propensity.regions import Bounds, Region
 from fusionitr.propensity.strata import randomisation_strata
 
 NEAR_ZERO = 0.02
@@ -41,7 +42,7 @@ class Overlap:
     """
 
     weight: Floats
-    treatments: list
+    treatments: list[Any]
     gaps: dict[int, Bools]
 
     @classmethod
@@ -121,8 +122,29 @@ def find_regions(trial: Trial) -> tuple[Region, ...]:
             expected = sizes[arm] * np.average(inside, weights=count)
             most = min(NEAR_ZERO * expected, np.inf if known is None else _ENOUGH)
             if count @ (inside & (trial.arm == arm)) < most and expected >= _EXPECTED[min(cuts, 3)]:
-                found.append(region)
-    return tuple(found)
+                found.append(_widened(region, trial))
+    return tuple(dict.fromkeys(found))
+
+
+def _widened(region: Region, trial: Trial) -> Region:
+    """Move each side of the box out to the arm's next patient. A side that meets none opens.
+
+    A tree's early cuts are made for other leaves too, so they may be misplaced or needless here.
+    """
+    own, box = trial.X[trial.arm == region.arm], list(region.bounds)
+    for k, (column, low, high) in enumerate(box):
+        beside = own[Region(region.arm, (*box[:k], *box[k + 1 :])).contains(own), column]
+        x = trial.X[:, column]
+        below, above = (
+            beside[beside <= low].max(initial=-np.inf),
+            beside[beside > high].min(initial=np.inf),
+        )
+        box[k] = (
+            column,
+            float(below + x[x > below].min()) / 2,
+            float(above + x[x < above].max()) / 2,
+        )
+    return Region(region.arm, tuple(side for side in box if np.isfinite(side[1:]).any()))
 
 
 def _patients(trial: Trial) -> Floats:
@@ -133,7 +155,7 @@ def _patients(trial: Trial) -> Floats:
     return np.asarray(trial.weight / np.bincount(pair, trial.weight)[pair])
 
 
-def _sparse_leaves(X: Floats, given: Bools, count: Floats) -> Iterator[tuple[tuple, int]]:
+def _sparse_leaves(X: Floats, given: Bools, count: Floats) -> Iterator[tuple[Bounds, int]]:
     """Yield the bounds, and the number of cuts, of a tree's leaves in which the arm is rare."""
     centre = np.median(X, axis=0)
     scale = (np.abs(X - centre).max(axis=0) + 1e-280) / 1e12  # trees work in single precision
@@ -148,4 +170,4 @@ def _sparse_leaves(X: Floats, given: Bools, count: Floats) -> Iterator[tuple[tup
             nodes.append((tree.children_left[node], cuts + 1, box | {column: (low, cut)}))
             nodes.append((tree.children_right[node], cuts + 1, box | {column: (cut, high)}))
         elif tree.value[node, 0, 1] < 5 * NEAR_ZERO * tree.value[0, 0, 1]:
-            yield tuple((column, *ends) for column, ends in sorted(box.items())), cuts
+            yield tuple((column, *box[column]) for column in sorted(box)), cuts

@@ -7,6 +7,8 @@ import numpy as np
 
 from fusionitr.inputs.arrays import Bools, Floats
 
+Bounds = tuple[tuple[int, float, float], ...]
+
 
 @dataclass(frozen=True)
 class Region:
@@ -23,7 +25,7 @@ class Region:
     """
 
     arm: int
-    bounds: tuple[tuple[int, float, float], ...]
+    bounds: Bounds
 
     def contains(self, X: Floats) -> Bools:
         """Which rows of an encoded matrix lie in the box."""

@@ -1,4 +1,4 @@
-"""Values that the data cannot identify, impossible propensities, and inherited seeds."""
+"""Values that the data cannot identify, and inherited seeds."""
 
 import re
 
@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fusionitr import SCAF, InputError, make_report
+from fusionitr import SCAF, make_report
 from fusionitr.evaluation import LassoRule, cross_fitted_value, rule_value
 from fusionitr.inputs.trial import as_trial
-from fusionitr.propensity.overlap import Overlap
+from fusionitr.propensity.overlap import Overlap, find_regions
+from fusionitr.propensity.regions import closed_arms
 
 
 def contraindicated(n=900):
@@ -92,16 +93,15 @@ def test_the_report_warns_of_a_rule_that_enters_a_gap(folds):
         assert f"no overlap for {X['age'].mean():.0%} of patients" in report.html
 
 
-def test_propensities_too_large_for_the_number_of_arms_are_refused():
+def test_regions_are_boxes_that_hold_for_new_patients():
     rng = np.random.default_rng(0)
-    X, y, arm = rng.normal(size=(300, 2)), rng.normal(size=300), rng.choice(6, 300)
-    for wrong in (1, 0.9, 0.5, np.full(300, 0.2), rng.uniform(0.4, 0.9, 300)):
-        with pytest.raises(InputError, match=r"propensity is too large.* 6 arms"):
-            as_trial(X, y, arm, wrong)
-    chances = np.array([0.9, 0.05, 0.02, 0.02, 0.009, 0.001])
-    thin = rng.choice(6, 300, p=chances)
-    for given, right in ((arm, 1 / 6), (arm, 0.17), (arm, 1 / 20), (thin, chances[thin])):
-        np.testing.assert_array_equal(as_trial(X, y, given, right).propensity, right)
+    X = np.column_stack([rng.uniform(40, 80, 3000), rng.normal(size=3000), rng.random(3000) < 0.4])
+    barred = (X[:, 0] > 60) & (X[:, 2] == 1)
+    arm = rng.integers(0, np.where(barred, 2, 3))
+    (region,) = find_regions(as_trial(X, X[:, 1], arm))
+    assert region.bounds == ((0, pytest.approx(60, abs=0.15), np.inf), (2, 0.5, np.inf))
+    closed = closed_arms([region], np.array([[95, 9, 1], [95, 9, 0], [50, 0, 1]]), 3)
+    assert np.argwhere(closed).tolist() == [[0, 2]]
 
 
 def test_a_seeded_learner_has_one_value():

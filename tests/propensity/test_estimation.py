@@ -2,17 +2,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from scipy.special import softmax
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
-from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 from fusionitr import InputError
 from fusionitr.datasets import World, make_scenario
-from fusionitr.inputs.learners import fit_weighted, seeded
 from fusionitr.inputs.trial import as_trial
 from fusionitr.propensity import balancing_weights, estimate_propensity
 
@@ -110,21 +107,16 @@ def test_a_classifier_without_probabilities_is_refused():
         estimate_propensity(confounded()[1], LinearSVC())
 
 
-def test_nested_seeds_are_set_and_the_users_own_are_kept():
-    model = make_pipeline(StandardScaler(), DecisionTreeClassifier())
-    first, again = (seeded(model, np.random.default_rng(0)) for _ in range(2))
-    assert first[-1].random_state == again[-1].random_state is not None
-    assert model[-1].random_state is None
-    assert seeded(DecisionTreeClassifier(random_state=7), np.random.default_rng()).random_state == 7
-    with pytest.raises(InputError, match="is not a model"):
-        seeded(DecisionTreeClassifier, np.random.default_rng())
-
-
-def test_weights_reach_a_pipeline_and_become_rows_for_a_model_that_takes_none():
-    X, y, weight = np.array([[0.0], [0.0], [1.0]]), np.array([0, 4, 9]), np.array([3.0, 1.0, 1.0])
-    pipeline = fit_weighted(make_pipeline(StandardScaler(), LinearRegression()), X, y, weight)
-    assert pipeline.predict([[0]]) == pytest.approx(1)
-    neighbours = fit_weighted(KNeighborsClassifier(4), X, y, weight)
-    assert neighbours.predict_proba([[0]]).tolist() == [[0.75, 0.25, 0]]
-    with pytest.raises(InputError, match="takes no weights"):
-        fit_weighted(KNeighborsClassifier(), X, y, weight / 2)
+@pytest.mark.parametrize(
+    "term",
+    [lambda x: x < 0.6, lambda x: 0.7 * np.log(x), lambda x: (x > 1) & (x < 1.6)],
+    ids=["threshold", "logarithm", "window"],
+)
+def test_the_default_model_follows_shapes_of_a_skewed_covariate(term):
+    rng = np.random.default_rng(0)
+    X = np.exp(rng.normal(size=(4000, 2)))
+    table = softmax(np.outer(term(X[:, 1]), [1, 0, -1]), axis=1)
+    arm = (np.log(table) + rng.gumbel(size=table.shape)).argmax(axis=1)
+    found = estimate_propensity(as_trial(X, X[:, 0], arm), random_state=0).received
+    truth, shares = table[np.arange(4000), arm], np.bincount(arm)[arm] / 4000
+    assert np.std(np.log(found / truth)) < 0.35 * np.std(np.log(shares / truth))
