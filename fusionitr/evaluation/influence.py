@@ -125,7 +125,7 @@ def within_range(found: Estimate, scale: Scale, size: float) -> Estimate:
 
 
 def gain_within_range(gain: Estimate, scale: Scale, trial: Trial, ratio: Floats) -> Estimate:
-    """The same for a difference, whose interval allows for one more event where the rules differ."""
+    """The same for a difference. Its interval allows for one more event where rules differ."""
     if scale.kind == "continuous" or not ratio.any():
         return gain
     size, width = effective_size(trial, ratio), scale.high - scale.low
