@@ -12,6 +12,9 @@ from fusionitr.inputs.arrays import Floats
 from fusionitr.kernels.compiling import compiled
 from fusionitr.kernels.projections import Index
 
+PANEL = 4
+"""Rows come in panels of this many, which begin in the same column."""
+
 
 class Envelope(NamedTuple):
     """Entry ``(i, j)`` is ``entries[base[i] + j]``, for ``first[i] <= j <= i``."""
@@ -60,20 +63,32 @@ def factorise_envelope(matrix: Envelope) -> None:
     A pivot that rounding has swallowed is replaced, so the factor is that of a nearby matrix.
     """
     first, base, entries = matrix
-    lead = first.copy()  # where each row's entries really begin
-    for i in range(len(first)):
-        own, begin, end = base[i], np.uint64(first[i]), np.uint64(i)
-        while begin < end and entries[own + begin] == 0:
-            begin += np.uint64(1)
-        lead[i], squares = begin, 0.0
-        for j in range(begin, end):
-            other, known = base[j], 0.0
-            for k in range(max(begin, np.uint64(lead[j])), j):
-                known += entries[own + k] * entries[other + k]
-            entries[own + j] = entry = (entries[own + j] - known) * entries[other + j]
-            squares += entry**2
-        diagonal = entries[own + end]
-        entries[own + end] = 1 / np.sqrt(max(diagonal - squares, 0.0) + 1e-14 * diagonal)
+    for top in range(0, len(first), PANEL):
+        a, b, c, d = base[top], base[top + 1], base[top + 2], base[top + 3]
+        begin = np.uint64(first[top])
+        for j in range(begin, np.uint64(top)):  # the four rows share each pass along row j
+            row, for_a, for_b, for_c, for_d = base[j], 0.0, 0.0, 0.0, 0.0
+            for k in range(max(begin, np.uint64(first[j])), j):
+                for_a += entries[a + k] * entries[row + k]
+                for_b += entries[b + k] * entries[row + k]
+                for_c += entries[c + k] * entries[row + k]
+                for_d += entries[d + k] * entries[row + k]
+            inverse = entries[row + j]
+            entries[a + j] = (entries[a + j] - for_a) * inverse
+            entries[b + j] = (entries[b + j] - for_b) * inverse
+            entries[c + j] = (entries[c + j] - for_c) * inverse
+            entries[d + j] = (entries[d + j] - for_d) * inverse
+        for j in range(np.uint64(top), np.uint64(top + PANEL)):
+            row = base[j]
+            for i in range(j, np.uint64(top + PANEL)):
+                own, known = base[i], 0.0
+                for k in range(begin, j):
+                    known += entries[own + k] * entries[row + k]
+                entry = entries[own + j]
+                if i > j:
+                    entries[own + j] = (entry - known) * entries[row + j]
+                else:
+                    entries[own + j] = 1 / np.sqrt(max(entry - known, 0.0) + 1e-14 * entry)
 
 
 @compiled

@@ -174,12 +174,15 @@ def _assemble(system: System, layout: Layout) -> None:
                 q = place[a * columns + j]
                 entries[base[max(p, q)] + min(p, q)] += gram[a, k, j]
     for i in range(len(spring)):
-        if spring[i]:
-            for e in range(start[i], start[i + 1]):
-                p, pull = place[column[e]], spring[i] * value[e]
-                for f in range(start[i], e + 1):
-                    q = place[column[f]]
-                    entries[base[max(p, q)] + min(p, q)] += pull * value[f]
+        e = np.uint64(start[i])
+        while spring[i] and e < start[i + 1]:  # rows are short, and a range would be vectorised
+            p, push, f = place[column[e]], spring[i] * value[e], np.uint64(start[i])
+            while f < e:
+                q = place[column[f]]
+                entries[base[max(p, q)] + min(p, q)] += push * value[f]
+                f += np.uint64(1)
+            entries[base[p] + p] += push * value[e]
+            e += np.uint64(1)
     if whole:
         _subtract_normals(system, layout)
         for r in range(len(low_rank)):

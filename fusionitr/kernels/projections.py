@@ -51,87 +51,75 @@ def project(
 
     Its derivative in ``load / stiffness`` is ``diag(spring)``, less ``normal normal'`` in a ball.
     """
-    lower, upper, give, first, stop, kind, radius = domain
+    lower, upper, give = domain.lower, domain.upper, domain.give
     for i in range(len(load)):
         share = 1 / (1 + stiffness[i] * give[i])
         pull = share * load[i]
         force[i] = min(max(pull, lower[i]), upper[i])
         spring[i] = share * stiffness[i] if lower[i] < pull < upper[i] else 0.0
         normal[i] = 0.0
-    for j in range(len(first)):
-        if kind[j] == Kind.L2.value:
-            _round_ball(first[j], stop[j], radius[j], load, stiffness, force, spring, normal)
-        else:
-            is_ball = kind[j] == Kind.LINF.value
-            _simplex(first[j], stop[j], radius[j], is_ball, load, stiffness, force, spring, normal)
+    _round_balls(domain, load, stiffness, force, spring, normal)
+    _simplices(domain, load, stiffness, force, spring, normal)
 
 
 @compiled
-def _round_ball(
-    first: int,
-    stop: int,
-    radius: float,
-    load: Floats,
-    stiffness: Floats,
-    force: Floats,
-    spring: Floats,
-    normal: Floats,
+def _round_balls(
+    domain: Domain, load: Floats, stiffness: Floats, force: Floats, spring: Floats, normal: Floats
 ) -> None:
-    """Outside it, ``force = radius * load / (stiffness * t + radius)``, with ``t`` to fit.
+    """Outside one, ``force = radius * load / (stiffness * t + radius)``, with ``t`` to fit.
 
     The reciprocal of the force's norm is concave in ``t``, so Newton's method finds ``t``.
     """
-    squares = weighted = 0.0
-    for i in range(first, stop):
-        squares += load[i] ** 2
-        weighted += load[i] ** 2 * stiffness[i]
-    if squares <= radius**2:
-        return
-    t = (np.sqrt(squares) - radius) * squares / weighted  # exact if the stiffness is even
-    for _ in range(100):
-        squares = slope = 0.0
+    for j in range(len(domain.first)):
+        if domain.kind[j] != Kind.L2.value:
+            continue
+        first, stop, radius = domain.first[j], domain.stop[j], domain.radius[j]
+        squares = weighted = slope = 0.0
         for i in range(first, stop):
-            share = 1 / (stiffness[i] * t + radius)
-            force[i], spring[i] = share * load[i], share * stiffness[i]
-            squares += force[i] ** 2
-            slope += force[i] ** 2 * spring[i]
-        if abs(squares - 1) <= 1e-14:
-            break
-        t = max(t + squares * (np.sqrt(squares) - 1) / slope, 0.0)
-    unit = np.sqrt(radius / slope)
-    for i in range(first, stop):
-        normal[i] = force[i] * spring[i] * unit
-        force[i] *= radius
-        spring[i] *= radius
+            squares += load[i] ** 2
+            weighted += load[i] ** 2 * stiffness[i]
+        if squares <= radius**2:
+            continue
+        t = (np.sqrt(squares) - radius) * squares / weighted  # exact if the stiffness is even
+        for _ in range(100):
+            squares = slope = 0.0
+            for i in range(first, stop):
+                share = radius / (stiffness[i] * t + radius)
+                force[i], spring[i] = share * load[i], share * stiffness[i]
+                squares += force[i] ** 2
+                slope += force[i] ** 2 * spring[i]
+            if abs(squares - radius**2) <= 1e-14 * squares:
+                break
+            t = max(t + squares * (np.sqrt(squares) - radius) / slope, 0.0)
+        unit = 1 / np.sqrt(slope)
+        for i in range(first, stop):
+            normal[i] = force[i] * spring[i] * unit
 
 
 @compiled
-def _simplex(
-    first: int,
-    stop: int,
-    radius: float,
-    is_ball: bool,
-    load: Floats,
-    stiffness: Floats,
-    force: Floats,
-    spring: Floats,
-    normal: Floats,
+def _simplices(
+    domain: Domain, load: Floats, stiffness: Floats, force: Floats, spring: Floats, normal: Floats
 ) -> None:
-    """``force = max(load - stiffness * level, 0)`` sums to the radius; in a ball, sizes do."""
-    level = 0.0 if is_ball else -np.inf
-    for i in range(first, stop):  # the level is at least what any one row would make it
-        force[i] = abs(load[i]) if is_ball else load[i]
-        level = max(level, (force[i] - radius) / stiffness[i])
-    while True:
-        water = width = 0.0
+    """``force = max(load - stiffness * level, 0)`` sums to the radius; in an l1 ball, sizes do."""
+    for j in range(len(domain.first)):
+        if domain.kind[j] == Kind.L2.value:
+            continue
+        first, stop, radius = domain.first[j], domain.stop[j], domain.radius[j]
+        is_ball = domain.kind[j] == Kind.LINF.value
+        level = 0.0 if is_ball else -np.inf
+        for i in range(first, stop):  # the level is at least what any one row would make it
+            force[i] = abs(load[i]) if is_ball else load[i]
+            level = max(level, (force[i] - radius) / stiffness[i])
+        while True:
+            water = width = 0.0
+            for i in range(first, stop):
+                spring[i] = stiffness[i] if force[i] >= level * stiffness[i] else 0.0
+                water, width = water + force[i] * (spring[i] > 0), width + spring[i]
+            if not (width > 0 and (water - radius) / width > level):
+                break
+            level = (water - radius) / width
+        unit = 0.0 if width == 0 or (is_ball and level == 0) else 1 / np.sqrt(width)
         for i in range(first, stop):
-            spring[i] = stiffness[i] if force[i] >= level * stiffness[i] else 0.0
-            water, width = water + force[i] * (spring[i] > 0), width + spring[i]
-        if not (width > 0 and (water - radius) / width > level):
-            break
-        level = (water - radius) / width
-    unit = 0.0 if width == 0 or (is_ball and level == 0) else 1 / np.sqrt(width)
-    for i in range(first, stop):
-        sign = -1.0 if is_ball and load[i] < 0 else 1.0
-        force[i] = sign * max(force[i] - level * stiffness[i], 0.0)
-        normal[i] = sign * spring[i] * unit
+            sign = -1.0 if is_ball and load[i] < 0 else 1.0
+            force[i] = sign * max(force[i] - level * stiffness[i], 0.0)
+            normal[i] = sign * spring[i] * unit

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from fusionitr.inputs.arrays import Ints
 from fusionitr.inputs.limits import MAX_ENTRIES, check_entries
-from fusionitr.kernels.envelope import Envelope, narrow_order
+from fusionitr.kernels.envelope import PANEL, Envelope, narrow_order
 from fusionitr.kernels.newton_system import Layout
 from fusionitr.kernels.projections import Index
 from fusionitr.penalties.terms import Terms
@@ -65,7 +65,7 @@ def plans(terms: Terms, rank: int) -> list[tuple[Plan, int]]:
 def _by_rows(terms: Terms) -> Plan:
     """For the matrix in which only the unknowns that share a row are coupled."""
     place, first = _ordered(terms.matrix.indptr, terms.matrix.indices, terms.matrix.shape[1])
-    return Plan(first, place, np.zeros(0, np.intp), whole=False)
+    return Plan(_in_panels(first), place, np.zeros(0, np.intp), whole=False)
 
 
 def _whole(terms: Terms, rank: int) -> Plan:
@@ -81,8 +81,15 @@ def _whole(terms: Terms, rank: int) -> Plan:
     n = matrix.shape[1]
     place, first = _ordered(start, np.append(matrix.indices, np.arange(terms.size)), n)
     edge = [place[matrix.indices[b:e]].min() for b, e in zip(begin[wide], end[wide], strict=True)]
-    first = np.concatenate([first, edge, np.zeros(rank)]).astype(np.intp)
+    first = _in_panels(np.append(first, edge).astype(np.intp), rank)
     return Plan(first, place, wide * (n - 1 + np.cumsum(wide)), whole=True)
+
+
+def _in_panels(first: Ints, full_rows: int = 0) -> Ints:
+    """Add idle rows and then the full ones, so as to fill whole panels, and align each panel."""
+    idle = len(first) + np.arange(-(len(first) + full_rows) % PANEL)
+    first = np.concatenate([first, idle, np.zeros(full_rows, np.intp)])
+    return first.reshape(-1, PANEL).min(axis=1).repeat(PANEL)
 
 
 def _ordered(start: Ints, member: Ints, n: int) -> tuple[Index, Ints]:

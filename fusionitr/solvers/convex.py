@@ -24,14 +24,14 @@ class ConvexSolver:
     def __init__(self, problem: Problem, solver: str, options: Options) -> None:
         self.problem, self.options = problem, options
         self.solver = _chosen(problem, options) if solver == "auto" else solver
-        self._method = _method(problem, self.solver, options)
-        self.exact = not isinstance(self._method, Reference) and self._method.exact
+        self.method = _method(problem, self.solver, options)
+        self.exact = not isinstance(self.method, Reference) and self.method.exact
         self.reaches_infinity = self.exact or (
-            isinstance(self._method, Lagrangian) and self._method.reaches_infinity
+            isinstance(self.method, Lagrangian) and self.method.reaches_infinity
         )
 
     def __call__(self, lams: Floats, start: Floats | None = None) -> list[Solution]:
-        method, problem, tol = self._method, self.problem, self.options.tol
+        method, problem, tol = self.method, self.problem, self.options.tol
         if isinstance(method, Reference):
             found = ((lam, *method.run(lam, self.solver)) for lam in lams.tolist())
             return [
@@ -53,8 +53,10 @@ class ConvexSolver:
 
     @cached_property
     def _outer(self) -> Newton:
-        assert not isinstance(self._method, Reference)
-        return Newton(self.problem, self._method, self.options.tol, self._method.max_iter)
+        assert not isinstance(self.method, Reference)
+        steps = 1 if self.problem.loss.is_quadratic else 10  # Newton's steps share the budget
+        most = self.options.max_iter or steps * self.method.max_iter
+        return Newton(self.problem, self.method, self.options.tol, most)
 
 
 def _chosen(problem: Problem, options: Options) -> str:

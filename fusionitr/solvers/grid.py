@@ -6,6 +6,8 @@ import numpy as np
 
 from fusionitr.inputs.arrays import Floats
 from fusionitr.penalties.minimiser import Minimiser
+from fusionitr.solvers.convex import ConvexSolver
+from fusionitr.solvers.lagrangian import Lagrangian
 from fusionitr.solvers.problem import Problem
 from fusionitr.solvers.reference import conic_prox
 from fusionitr.solvers.solution import TIE, Solution
@@ -17,24 +19,22 @@ MARGIN = 1.001
 """The end is placed just past the last merge, so that rounding cannot undo the merge."""
 
 
-def end_of_path(problem: Problem, solver: Solver, reaches_infinity: bool) -> float:
-    """The end of the path, or 1 if the penalty changes nothing at any lambda.
-
-    ``reaches_infinity`` says that the solver is accurate at any lambda, however large.
-    """
+def end_of_path(convex: ConvexSolver, concave: Solver | None = None) -> float:
+    """The end of the convex path or of a concave form's, or 1 if the penalty changes nothing."""
+    problem, shrink = convex.problem, _shrinker(convex)
     is_norm = problem.cached.is_norm(problem.loss.shape)
-    if reaches_infinity and is_norm:
-        return _dual_norm(problem, solver) or 1.0
-    return _search(problem, solver, TIE / 4 if is_norm else 1e-3) or 1.0
+    if is_norm and convex.reaches_infinity and concave is None:
+        return _dual_norm(problem, convex, shrink) or 1.0
+    return _search(problem, concave or convex, shrink, TIE / 4 if is_norm else 1e-3) or 1.0
 
 
-def _dual_norm(problem: Problem, solver: Solver) -> float:
+def _dual_norm(problem: Problem, solver: Solver, shrink: Shrinker) -> float:
     """The largest ``<pull, B> / P(B)``, where ``pull`` is minus the gradient at the path's end.
 
     Dinkelbach's method: the prox at a lower bound gives a ``B`` with a larger ratio, or none.
     """
     pull = -problem.loss.gradient(solver(np.array([1e100]), None)[0].coef)
-    point, shrink, lam = pull / problem.curvature, _shrinker(problem), 0.0
+    point, lam = pull / problem.curvature, 0.0
     noise = max(1e-16 * problem.baseline, 1e-6 * float(np.vdot(pull, point)))
     while True:
         direction, size = shrink(point, lam)
@@ -44,11 +44,14 @@ def _dual_norm(problem: Problem, solver: Solver) -> float:
         lam = MARGIN * gain / size
 
 
-def _shrinker(problem: Problem) -> Shrinker:
+def _shrinker(convex: ConvexSolver) -> Shrinker:
     """The prox in the loss's curvature, with the penalty there. At 0 it meets the constraints."""
+    problem = convex.problem
     penalty, metric = problem.cached, problem.curvature
     if not problem.penalty.has_prox and (terms := penalty.terms(metric.shape)):
-        minimiser = Minimiser(terms)
+        minimiser = (
+            convex.method.minimiser if isinstance(convex.method, Lagrangian) else Minimiser(terms)
+        )
 
         def by_terms(point: Floats, lam: float) -> tuple[Floats, float]:
             coef = minimiser.prox(point, metric, lam, tol=1e-7)
@@ -57,7 +60,7 @@ def _shrinker(problem: Problem) -> Shrinker:
         return by_terms
 
     def by_prox(point: Floats, lam: float) -> tuple[Floats, float]:
-        coef = penalty.prox_diagonal(point, lam / metric) if lam else point
+        coef = problem.penalty.prox_diagonal(point, lam / metric) if lam else point
         if (size := penalty.value(coef)) == np.inf:
             size = penalty.value(coef := conic_prox(penalty, point, 1e-6 * problem.units**2))
         return coef, size
@@ -65,7 +68,7 @@ def _shrinker(problem: Problem) -> Shrinker:
     return by_prox
 
 
-def _search(problem: Problem, solver: Solver, tolerance: float) -> float:
+def _search(problem: Problem, solver: Solver, shrink: Shrinker, tolerance: float) -> float:
     """Climb by tens until the penalty is spent, then bisect for where it gets that far."""
     coefs: list[Floats] = []
 
@@ -73,7 +76,6 @@ def _search(problem: Problem, solver: Solver, tolerance: float) -> float:
         return solver(np.array([lam]), coefs[-1] if coefs else None)[0].coef
 
     probe = np.random.default_rng(0).normal(size=problem.loss.shape) * problem.units
-    shrink = _shrinker(problem)
     size = abs(shrink(probe, 0.0)[1]) or abs(shrink(-probe, 0.0)[1])
     if not 0 < size < np.inf:
         return 0.0

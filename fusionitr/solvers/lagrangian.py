@@ -39,11 +39,3 @@ class Lagrangian:
         if not np.isfinite(coefs).all():
             raise SolverError("The augmented Lagrangian diverged. Try solver='clarabel'.")
         return coefs, n_iter, residuals
-
-
-def multipliers(terms: Terms, model: Model, lam: float, coef: Floats, tol: float = 1e-10) -> Floats:
-    """The ``u`` with ``gradient + terms.matrix.T @ u = 0`` at the optimum, sought from ``coef``."""
-    minimiser = Minimiser(terms)
-    minimiser.coef[:] = coef
-    minimiser.run(model.quadratic, model.curvature, model.floor, lam, tol)
-    return minimiser.multipliers

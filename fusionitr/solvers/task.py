@@ -52,7 +52,7 @@ class Task:
     @cached_property
     def lambda_max(self) -> float:
         if isinstance(self.penalty, Concave):
-            return end_of_path(self.problem, self, reaches_infinity=False)
+            return end_of_path(self._convex, self)
         return self._convex_end
 
     @cached_property
@@ -61,7 +61,7 @@ class Task:
 
     @cached_property
     def _convex_end(self) -> float:
-        return end_of_path(self.problem, self._convex, self._convex.reaches_infinity)
+        return end_of_path(self._convex)
 
     @cached_property
     def _first_estimate(self) -> Floats:

@@ -25,6 +25,7 @@ AREAS = [
     "fusion",
     "group_lasso",
     "penalties",
+    "penalties",
     "losses",
     "estimator",
     "evaluation",
