@@ -159,11 +159,8 @@ def regress(
     # Without subjects, a row of weight w is w independent patients.
     subject = np.arange(n) if trial.subject is None else trial.subject
     copies = trial.weight if trial.subject is None else np.ones(n)
-    estimate, share = np.empty((count, k)), np.empty((n, k))
-    residual, leverage = np.empty((2, n))
-    for g, rows in enumerate(rows_by_arm(sets, count)):
-        fit = _least_squares(design[rows], trial.y[rows], weight[rows], subject[rows])
-        estimate[g], share[rows], residual[rows], leverage[rows] = fit
+    estimate, share, residual = _least_squares(design, trial.y, weight, sets, count)
+    leverage = _leverage(design, share, weight, subject * count + sets)
     free = np.maximum(1 - leverage / copies, _TINY)
 
     def by_subject(values: Floats, owner: Ints = subject) -> sparse.csr_array:
@@ -212,19 +209,28 @@ def subject_correlation(trial: Trial, residual: Floats) -> float:
 
 
 def _least_squares(
-    design: Floats, y: Floats, weight: Floats, subject: Ints
-) -> tuple[Floats, Floats, Floats, Floats]:
-    """The coefficients, each row's share in them, the residuals and the subjects' leverages."""
-    weighted = weight[:, None] * design
-    gram = weighted.T @ design
-    inverse = np.linalg.pinv(gram, _TINY, hermitian=True)
-    share = weighted @ inverse
-    coef = y @ share
-    own = np.unique(subject, return_inverse=True)[1]
-    totals = np.column_stack([np.bincount(own, column) for column in weighted.T])
-    leverage = np.vecdot(totals @ inverse, totals) / np.bincount(own, weight)
-    estimable = np.abs(np.vecdot(inverse, gram) - 1) < 1e-6
-    return np.where(estimable, coef, np.nan), share, y - design @ coef, leverage[own]
+    design: Floats, y: Floats, weight: Floats, sets: Ints, count: int
+) -> tuple[Floats, Floats, Floats]:
+    """Each set's coefficients, NaN if not estimable; each row's share in them; the residuals."""
+    weighted, members = weight[:, None] * design, rows_by_arm(sets, count)
+    grams = np.array([weighted[rows].T @ design[rows] for rows in members])
+    inverses = np.linalg.pinv(grams, _TINY, hermitian=True)
+    share, coef = np.empty_like(weighted), np.empty(grams.shape[:2])
+    for g, rows in enumerate(members):
+        share[rows] = own = weighted[rows] @ inverses[g]
+        coef[g] = y[rows] @ own
+    estimable = np.abs(np.vecdot(inverses, grams) - 1) < 1e-6
+    return np.where(estimable, coef, np.nan), share, y - np.vecdot(design, coef[sets])
+
+
+def _leverage(design: Floats, share: Floats, weight: Floats, cell: Ints) -> Floats:
+    """For each row, how much of a shift of its whole cell the fit would absorb there."""
+    cell = np.unique(cell, return_inverse=True)[1]
+    absorbed = sum(
+        np.bincount(cell, weight * column) * np.bincount(cell, own)
+        for column, own in zip(design.T, share.T, strict=True)
+    )
+    return np.asarray(absorbed / np.bincount(cell, weight))[cell]
 
 
 def _gram(matrix: sparse.csr_array) -> Floats:

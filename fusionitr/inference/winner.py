@@ -12,7 +12,7 @@ def after_picking(
 ) -> tuple[float, float, float]:
     """An estimate and an interval for ``contrast @ merits``, given which merit is the largest.
 
-    This is the hybrid method of Andrews, Kitagawa and McCloskey (2024). Given the winner, and the
+    This is the hybrid method of Andrews, Kitagawa and McCloskey (2019). Given the winner, and the
     part of the merits that is independent of it, the contrast is a normal variable truncated to
     where that winner wins. It is truncated further to within ``reach`` standard errors of its
     mean, which must hold for every possible winner at level ``alpha / 10``: without that, a near

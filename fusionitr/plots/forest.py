@@ -7,12 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from fusionitr.errors import InputError
-from fusionitr.inference import ArmComparison
 from fusionitr.plots import style
 
 
 def plot_forest(
-    comparison: ArmComparison, groups: Sequence[Sequence[Any]] | None = None, ax: Axes | None = None
+    comparison: Any, groups: Sequence[Sequence[Any]] | None = None, ax: Axes | None = None
 ) -> Axes:
     """Draw each arm's difference from the control or the best, the best arm first.
 
@@ -24,7 +23,7 @@ def plot_forest(
     groups : list of lists of arms, optional
         Such as a model's ``groups_``, to colour the arms by.
     """
-    if not isinstance(comparison, ArmComparison):
+    if not hasattr(comparison, "best_mean"):
         raise InputError("plot_forest needs the result of compare_arms.")
     table = comparison.arms.sort_values("mean", ascending=comparison.smaller_is_better)
     colours = style.group_colours(groups or [])

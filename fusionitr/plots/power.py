@@ -1,20 +1,21 @@
 """The power curve of a planned trial."""
 
+from typing import Any
+
 from matplotlib.axes import Axes
 
 from fusionitr.errors import InputError
-from fusionitr.inference import Plan
 from fusionitr.plots import style
 
 
-def plot_power(plan: Plan, ax: Axes | None = None) -> Axes:
+def plot_power(plan: Any, ax: Axes | None = None) -> Axes:
     """Draw what each simulated size gave, with two Monte Carlo errors, and the size needed.
 
     Parameters
     ----------
     plan : the result of :func:`~fusionitr.plan_trial`
     """
-    if not isinstance(plan, Plan):
+    if not hasattr(plan, "curve"):
         raise InputError("plot_power needs the result of plan_trial.")
     ax, curve = style.axes(ax), plan.curve
     ax.errorbar(curve.index, curve["mean"], 2 * curve["se"], fmt="o", color=style.colour(0), ms=4)

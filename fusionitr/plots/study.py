@@ -9,14 +9,11 @@ from matplotlib.axes import Axes
 
 from fusionitr.errors import InputError
 from fusionitr.plots import style
-from fusionitr.study.results import Study, title
 
 _MARKERS = "os^DvPX"
 
 
-def plot_study(
-    study: Study, measures: str | Sequence[str] = "regret", ax: Any = None
-) -> list[Axes]:
+def plot_study(study: Any, measures: str | Sequence[str] = "regret", ax: Any = None) -> list[Axes]:
     """Draw each estimator's mean, with two Monte Carlo standard errors on either side.
 
     With several sizes, each measure and world has a panel, with the size along it. With one size
@@ -29,7 +26,7 @@ def plot_study(
         Columns of ``study.runs``.
     ax : one axes for each panel, optional
     """
-    if not isinstance(study, Study):
+    if not hasattr(study, "ratios"):
         raise InputError("plot_study needs the result of simulation_study.")
     summary = study.summary(measures)
     names, worlds = summary.columns.unique(0), summary.index.unique("world")
@@ -40,13 +37,13 @@ def plot_study(
         for panel, (name, world) in zip(panels, cells, strict=True):
             _by_size(panel, summary[name].xs(world), estimators)
             panel.set_title(style.plain(world), size=10)
-            panel.set_ylabel(style.plain(title(name)))
+            panel.set_ylabel(style.plain(study.title(name)))
     else:
         height = 1.2 + len(worlds) * (0.15 + 0.08 * len(estimators))
         panels = _panels(ax, 1, len(names), (3.6 + 3.0 / len(names), height))
         for panel, name in zip(panels, names, strict=True):
             _by_world(panel, summary[name].droplevel("n"), worlds, estimators)
-            panel.set_xlabel(style.plain(title(name)))
+            panel.set_xlabel(style.plain(study.title(name)))
             panel.tick_params(labelleft=panel is panels[0])
     keys = [panels[0].plot([], [], **_look(k))[0] for k in range(len(estimators))]
     labels = [style.plain(name) for name in estimators]

@@ -88,7 +88,7 @@ class Study:
             [m for m in SHOWN if m in self.runs] if measures is None else measures
         )
         cells = {
-            title(name): [_with_error(*pair) for pair in summary[name].to_numpy()]
+            self.title(name): [_with_error(*pair) for pair in summary[name].to_numpy()]
             for name in summary.columns.unique(0)
         }
         return pd.DataFrame(cells, summary.index)
@@ -97,7 +97,7 @@ class Study:
         """:meth:`table` as a ``tabular`` for the booktabs package. Labels are escaped."""
         table = self.table(measures)
         lines = [rf"\begin{{tabular}}{{lrl{'r' * table.shape[1]}}}", r"\toprule"]
-        lines.append(_latex_row([*map(title, KEYS[:3]), *table.columns]))
+        lines.append(_latex_row([*map(self.title, KEYS[:3]), *table.columns]))
         last = None
         for (world, n, estimator), cells in table.iterrows():
             if (world, n) != last:
@@ -106,6 +106,11 @@ class Study:
             lines.append(_latex_row([*start, estimator, *cells]))
             last = (world, n)
         return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
+
+    @staticmethod
+    def title(measure: str) -> str:
+        """A column's name as a heading."""
+        return TITLES.get(measure, str(measure)[:1].upper() + str(measure)[1:])
 
     def _in_order(self, table: pd.DataFrame) -> pd.DataFrame:
         """Sort by world, size and estimator, each in the order in which they were given."""
@@ -119,11 +124,6 @@ class Study:
     def _refuse_unknown(names: list[str], known: list[str], what: str) -> None:
         if unknown := [name for name in names if name not in known]:
             raise InputError(f"The study has no {what} {listed(unknown)}; it has {listed(known)}.")
-
-
-def title(measure: str) -> str:
-    """A column's name as a heading."""
-    return TITLES.get(measure, str(measure)[:1].upper() + str(measure)[1:])
 
 
 def _with_error(mean: float, error: float) -> str:
