@@ -10,6 +10,7 @@ from fusionitr.inputs.trial import Trial, propensity_by_arm
 from fusionitr.propensity.overlap import Overlap
 
 _LEVEL = 0.002  # of each check, over all arms
+_CRITICAL = -ndtri(_LEVEL / 4)
 _SLACK = 1.1  # for rounded propensities, and for rows that were lost after randomisation
 _ADVICE = (
     "Give each row's chance of the arm it received, which is 1/{arms} under equal randomisation, "
@@ -31,7 +32,9 @@ def check_propensities(trial: Trial, received: Floats) -> None:
             "them apart."
         )
     ratio = _representation(trial, received)
-    if arms == 2 and trial.propensity_table is None:
+    if trial.propensity_table is not None and by_arm is None:
+        _refuse_misplaced_columns(trial, received, trial.propensity_table)
+    elif arms == 2 and by_arm is None:
         _refuse_chance_of_one_arm(trial, received, ratio)
     if not _consistent(ratio) and trial.propensity_table is None:
         ratio = ratio / np.maximum(1 - Overlap.find(trial).shares, 1e-9)
@@ -84,21 +87,36 @@ def _refuse_chance_of_one_arm(trial: Trial, received: Floats, ratio: Floats) -> 
     """Of two arms, raise if the numbers fit as one arm's chance, and not as that of each row's."""
     if ratio[1].min() > 1.5:  # two arms of a larger trial, whose chances need not add up to 1
         return
-    subjects = np.arange(len(trial)) if trial.subject is None else trial.subject
 
     def misfit(chance: Floats, happened: np.ndarray) -> float:
         """The larger of the z statistics for the level and the slope of a calibration line."""
         tilt = chance - np.average(chance, weights=trial.weight)
-        error = trial.weight * (happened - chance)
-        scores = np.array([np.bincount(subjects, terms) for terms in (error, error * tilt)])
-        return float(np.max(np.abs(scores.sum(axis=1)) / (np.linalg.norm(scores, axis=1) + 1e-9)))
+        return max(abs(_z(trial, (happened - chance) * factor)) for factor in (1, tilt))
 
-    critical = -ndtri(_LEVEL / 4)
     as_given = misfit(np.where(trial.arm == 1, received, 1 - received), trial.arm == 1)
     for arm, label in enumerate(trial.treatments):
-        if misfit(received, trial.arm == arm) < min(critical, as_given - critical):
+        if misfit(received, trial.arm == arm) < min(_CRITICAL, as_given - _CRITICAL):
             raise InputError(
                 f"propensity looks like each row's chance of the arm {listed([label])}, but must "
                 "be the chance of the arm that the row received. Give 1 - propensity in the rows "
                 "of the other arm."
             )
+
+
+def _refuse_misplaced_columns(trial: Trial, received: Floats, table: Floats) -> None:
+    """Raise if the rows of a table predict the arms received worse than its column means do."""
+    means, totals = np.einsum("i,ia->a", trial.weight, table), table.sum(axis=1)
+    if _z(trial, np.log(received / totals * means.sum() / means[trial.arm])) < -_CRITICAL:
+        raise InputError(
+            "propensity does not agree with who was treated: patients tended to receive the arms "
+            "that it calls unlikely for them. Check the order of its rows and columns; those of "
+            f"an array must be {listed(trial.treatments)}."
+        )
+
+
+def _z(trial: Trial, terms: Floats) -> float:
+    """The weighted sum of the terms over its standard error, were their expectation 0."""
+    totals = trial.weight * terms
+    if trial.subject is not None:
+        totals = np.asarray(np.bincount(trial.subject, totals), dtype=float)
+    return float(totals.sum() / (np.linalg.norm(totals) + 1e-9))

@@ -37,7 +37,12 @@ def test_the_chance_of_treatment_is_not_taken_for_that_of_the_arm_received(label
     arm = np.take(labels, treated)
     with pytest.raises(InputError, match=f"looks like each row's chance of the arm '{labels[1]}'"):
         received(X, arm, score)
-    assert received(X, arm, np.where(treated, score, 1 - score)).mean() > 0.5
+    table = np.column_stack([1 - score, score])[:, np.argsort(labels)]
+    np.testing.assert_array_equal(
+        *(received(X, arm, right) for right in (table, np.where(treated, score, 1 - score)))
+    )
+    with pytest.raises(InputError, match="order of its rows and columns"):
+        received(X, arm, table[:, ::-1])
 
 
 def test_chances_that_belong_to_other_arms_are_refused():
