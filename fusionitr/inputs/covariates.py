@@ -10,6 +10,7 @@ import pandas as pd
 
 from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Bools, Floats, Ints
+from fusionitr.inputs.identifiers import are_dates
 from fusionitr.inputs.labels import encode_labels, refuse_lookalikes
 from fusionitr.inputs.limits import check_size
 
@@ -186,7 +187,7 @@ def as_table(X: Any) -> pd.DataFrame:
     if hasattr(X, "to_pandas"):
         X = X.to_pandas()
     if isinstance(X, pd.DataFrame):
-        return X
+        return _with_plain_categories(X)
     try:
         if isinstance(X, pd.Series | dict):
             return pd.DataFrame(X)
@@ -232,6 +233,24 @@ def listed(values: Iterable[Any], most: int = 10) -> str:
     items = list(values)
     more = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(repr(item) for item in items[:most]) + more
+
+
+def counted(number: float, noun: str) -> str:
+    """A number with its noun.
+
+    >>> counted(1, "arm"), counted(1200, "row")
+    ('1 arm', '1,200 rows')
+    """
+    return f"{number:,.0f} {noun}{'s' * (number != 1)}"
+
+
+def _with_plain_categories(table: pd.DataFrame) -> pd.DataFrame:
+    """Arrow's dictionary columns as pandas' own categoricals."""
+    for j, dtype in enumerate(table.dtypes):
+        if isinstance(dtype, pd.ArrowDtype) and str(dtype).startswith("dictionary"):
+            table = table.copy(deep=False)
+            table.isetitem(j, table.iloc[:, j].astype(object).astype("category"))
+    return table
 
 
 def _has_names(table: pd.DataFrame) -> bool:
@@ -281,5 +300,10 @@ def _levels(column: pd.Series, name: str, weight: Floats | None) -> list[Any]:
             "it holds numbers."
         )
     if not isinstance(column.dtype, pd.CategoricalDtype):  # declared levels may be "Aa" and "AA"
+        if are_dates(found):
+            raise InputError(
+                f"The covariate {name!r} holds dates, such as {found[0]!r}. Convert them to a "
+                "number, such as days since the trial opened, or leave them out."
+            )
         refuse_lookalikes(found, f"The covariate {name!r}")
     return [found[k] for k in np.argsort(-counts, kind="stable")]

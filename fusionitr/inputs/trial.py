@@ -45,6 +45,8 @@ class Trial:
         For a count: the time, or the like, over which it was counted.
     gaps : (n, covariates) array or None
         Where a covariate was missing, and ``X`` holds the encoder's fill.
+    dtypes : tuple
+        The user's own type of each covariate.
     """
 
     X: Floats
@@ -61,6 +63,7 @@ class Trial:
     event: Bools | None = None
     exposure: Floats | None = None
     gaps: Bools | None = None
+    dtypes: tuple[Any, ...] = ()
 
     def __len__(self) -> int:
         return len(self.y)
@@ -177,8 +180,6 @@ def as_trial(
     outcome = as_numbers(y[kept], "y")
     refuse_gaps({"y": int(np.count_nonzero(~np.isfinite(outcome)))})
     received, every_arm = _propensities(propensity, treatment, treatments, arm, kept)
-    if received is not None and every_arm is None:
-        _check_possible(received, arm, weight[kept])
     encoder = Encoder.fit(table, weight[kept], impute=missing == "impute")
     return Trial(
         X=encoder.transform(table),
@@ -195,6 +196,7 @@ def as_trial(
         event=None if event is None else as_events(event[kept], outcome),
         exposure=None if exposure is None else as_exposures(exposure[kept], outcome),
         gaps=encoder.gaps(table) if encoder.fill else None,
+        dtypes=tuple(table.dtypes),
     )
 
 
@@ -293,9 +295,10 @@ def _propensities(
         labels = encode_labels(treatment[~pd.isna(treatment)], "treatment")[0]
         if len(labels) == values.shape[1]:  # it has columns for arms whose weights are all 0
             given = pd.DataFrame(values, columns=labels)
-    table = _probabilities(arm_table(given, treatments, "propensity")[kept])
+    table = arm_table(given, treatments, "propensity")[kept]
+    _probabilities(np.where(table == 0, 1.0, table))  # an arm may be closed to a row
     check_sums(values[kept], "propensity")
-    return table[np.arange(len(arm)), arm], table
+    return _probabilities(table[np.arange(len(arm)), arm]), table
 
 
 def propensity_by_arm(received: Floats, arm: Ints) -> Floats | None:
@@ -303,31 +306,6 @@ def propensity_by_arm(received: Floats, arm: Ints) -> Floats | None:
     by_arm = np.zeros(arm.max() + 1)
     by_arm[arm] = received
     return by_arm if np.allclose(by_arm[arm], received, rtol=1e-6, atol=0) else None
-
-
-def _check_possible(received: Floats, arm: Ints, weight: Floats) -> None:
-    """Raise if the propensities are too large for this many arms.
-
-    The mean of 1 / propensity estimates the number of arms open to a patient. It may exceed M, as
-    in part of a larger trial, and falls somewhat short if a few arms are closed to some patients.
-    """
-    arms, by_arm = arm.max() + 1, propensity_by_arm(received, arm)
-    if by_arm is not None:
-        if by_arm.sum() <= 1.1:  # allowing for rounding
-            return
-        cause = f"the chances of the {arms:,} arms add up to {by_arm.sum():.3g}"
-    else:
-        inverse = 1 / np.maximum(received, 1e-100)
-        mean = np.average(inverse, weights=weight)
-        error = np.sqrt(np.average((inverse - mean) ** 2, weights=weight) / len(arm))
-        if len(arm) < 5 * arms or mean + 4 * error >= 0.6 * arms:
-            return
-        cause = f"1 / propensity averages {mean:.3g}, and should be near the {arms:,} arms"
-    raise InputError(
-        f"propensity is too large: {cause}. Give each row's chance of the arm it received, which "
-        f"is 1/{arms} under equal randomisation, or leave it out to have it estimated. If patients "
-        "had different arms open to them, analyse them apart."
-    )
 
 
 def _probabilities(values: Floats) -> Floats:
@@ -338,7 +316,7 @@ def _probabilities(values: Floats) -> Floats:
     for cause, wrong in (("0 or negative", values <= 0), ("above 1", values > 1)):
         if count := count_rows(wrong):
             raise InputError(
-                f"propensity is {cause} in {count:,} of {len(values):,} rows. Every arm must have "
-                "a probability above 0 and at most 1."
+                f"propensity is {cause} in {count:,} of {len(values):,} rows. The arm that a row "
+                "received must have a probability above 0 and at most 1."
             )
     return values

@@ -10,9 +10,9 @@ from sklearn.tree import DecisionTreeClassifier
 from fusionitr.inputs.arrays import Bools, Floats
 from fusionitr.inputs.covariates import listed
 from fusionitr.inputs.folds import shuffled_rows
+from fusionitr.inputs.regions import Bounds, Region
 from fusionitr.inputs.trial import Trial, propensity_by_arm
 from fusionitr.propensity.imbalance import depleted_arms
-from fusionitr.propensity.regions import Bounds, Region
 from fusionitr.propensity.strata import randomisation_strata
 
 NEAR_ZERO = 0.02

@@ -8,9 +8,9 @@ import pytest
 
 from fusionitr import SCAF, make_report
 from fusionitr.evaluation import LassoRule, cross_fitted_value, rule_value
+from fusionitr.inputs.regions import closed_arms
 from fusionitr.inputs.trial import as_trial
 from fusionitr.propensity.overlap import Overlap, find_regions
-from fusionitr.propensity.regions import closed_arms
 
 
 def contraindicated(n=900):

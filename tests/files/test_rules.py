@@ -37,7 +37,7 @@ def test_a_reloaded_rule_is_the_same_to_the_last_bit(tmp_path, labels, smaller):
 
 
 DAMAGE = [
-    ('"version": 1', '"version": 2', "Upgrade fusionitr"),
+    ('"version": 1', '"version": 3', "Upgrade fusionitr"),
     ('"version": 1', '"version": "1"', '"version" is missing'),
     ("fusionitr-rule", "other", "not a saved rule"),
     ("100.0", "101.0", "checksum"),
@@ -46,7 +46,7 @@ DAMAGE = [
     ("100.0", "1e999", "coefficients"),
     ("100.0", "9" * 400, "damaged"),
     ("100.0, ", "", "each with 5 coefficients"),
-    ('"group": 2', '"group": 1', "different coefficients"),
+    ('"group": 2', '"group": 1', "checksum"),
     ('"NA"', '"café"', "one arm twice"),
     ('"arms"', '"legs"', '"arms" is missing'),
     ('"lung"', "[]", '"levels" has an entry'),
