@@ -3,6 +3,7 @@ from .checking import check_solver as check_solver
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import FusionitrError as FusionitrError
 from .errors import InputError as InputError
+from .errors import NoMinimumError as NoMinimumError
 from .errors import SolverError as SolverError
 from .evaluation import cross_fitted_value as cross_fitted_value
 from .evaluation import rule_value as rule_value
@@ -10,7 +11,17 @@ from .evaluation.comparison import compare_penalties as compare_penalties
 from .files import load_rule as load_rule
 from .files import read_table as read_table
 from .files import save_rule as save_rule
+from .inference import compare_arms as compare_arms
+from .inference import compare_groups as compare_groups
+from .inference import patient_effects as patient_effects
+from .inference import pilot_world as pilot_world
+from .inference import plan_trial as plan_trial
+from .losses import Cox as Cox
+from .losses import Huber as Huber
 from .losses import LeastSquares as LeastSquares
+from .losses import Logistic as Logistic
+from .losses import Loss as Loss
+from .losses import Poisson as Poisson
 from .report import make_report as make_report
 from .scaf import SCAF as SCAF
 from .scaf import group_stability as group_stability
@@ -20,6 +31,7 @@ from .solvers import lambda_max as lambda_max
 from .solvers import solve as solve
 from .solvers import solve_path as solve_path
 from .solvers import verify as verify
+from .study import simulation_study as simulation_study
 from .tree import cluster_tree as cluster_tree
 from .tree import fusion_graph as fusion_graph
 from .tree import refine_path as refine_path

@@ -1,7 +1,6 @@
 """The report, and the plots of a fitted model."""
 
 import base64
-import copy
 import re
 import runpy
 from dataclasses import replace
@@ -16,7 +15,7 @@ from matplotlib import pyplot
 
 from fusionitr import SCAF, InputError, make_report, read_table
 from fusionitr.evaluation.results import Estimate
-from fusionitr.plots import plot_dendrogram, plot_paths, plot_tuning
+from fusionitr.plots import plot_paths, plot_tuning
 from fusionitr.report import tables, text
 
 ARMS = np.array(["$5 to $10", "<script>x</script>", "=1+1"])
@@ -54,7 +53,7 @@ def test_a_groups_stability_by_hand():
     shares = [[1, 0.1, 0.9, 0.6], [0.1, 1, 0.4, 0.2], [0.9, 0.4, 1, 0.3], [0.6, 0.2, 0.3, 1]]
     groups = tables.groups(arms.assign(recommended_share=0.25), pd.DataFrame(shares))
     np.testing.assert_allclose(groups[["together", "with_others"]], [[0.6, 0.4], [np.nan, 0.4]])
-    model = SimpleNamespace(thin_arms_=[], searched_=False)
+    model = SimpleNamespace(thin_arms_=[])
     assert text.cautions(model, groups) == []
     assert text.cautions(model, groups.assign(together=[0.9, 0.4]))[0].endswith("resamples: 2.")
 
@@ -96,17 +95,14 @@ def test_a_problem_too_large_to_check_is_inconclusive(data, monkeypatch):
     assert report.to_dict()["verification"]["verdict"] == "inconclusive"
     assert "too large for a conic solver" in repr(report)
     with pytest.raises(InputError, match="nothing was tuned"):
-        plot_tuning(report.model)
+        plot_tuning(SCAF(lam=0.1).fit(**data))
 
 
-def test_a_models_plots_mark_its_choice_and_own_up_to_a_search(report):
-    model = copy.copy(report.model)
+def test_a_models_plots_mark_its_choice(report):
+    model = report.model
     ring = plot_tuning(model).lines[-1].get_xydata().tolist()
-    assert ring == [[model.lam_, model.tuning_.query("chosen")["score"].item()]]
+    assert ring == model.tuning_.query("chosen")[["lam", "score"]].to_numpy().tolist()
     assert {ax.lines[0].get_xdata()[0] for ax in plot_paths(model)} == {model.lam_}
-    for model.searched_ in (False, True):
-        captions = [caption.get_text() for caption in plot_dendrogram(model).texts]
-        assert ("no evidence" in "".join(captions)) == model.searched_
     pyplot.close("all")
 
 

@@ -15,7 +15,7 @@ from fusionitr.evaluation.results import Evaluation
 from fusionitr.evaluation.value import cross_fitted_value
 from fusionitr.inputs.folds import as_generator
 from fusionitr.inputs.trial import as_trial
-from fusionitr.penalties import Penalty
+from fusionitr.penalties import AnyPenalty
 from fusionitr.scaf import SCAF
 
 
@@ -52,7 +52,7 @@ class Comparison:
 
 
 def compare_penalties(
-    penalties: Mapping[Any, Penalty | None] | Iterable[Penalty],
+    penalties: Mapping[Any, AnyPenalty | None] | Iterable[AnyPenalty],
     X: Any,
     y: Any,
     treatment: Any,
@@ -60,6 +60,8 @@ def compare_penalties(
     subject: Any = None,
     sample_weight: Any = None,
     *,
+    event: Any = None,
+    exposure: Any = None,
     model: SCAF | None = None,
     random_state: Any = None,
     **options: Any,
@@ -73,7 +75,7 @@ def compare_penalties(
     ----------
     penalties : mapping from name to penalty, or a list of penalties
         ``None`` stands for the estimator's default.
-    X, y, treatment, propensity, subject, sample_weight
+    X, y, treatment, propensity, subject, sample_weight, event, exposure
         As in ``SCAF.fit``.
     model : SCAF, optional
         Gives all the other settings. It is copied and never changed.
@@ -94,16 +96,19 @@ def compare_penalties(
     data = (X, y, treatment, propensity, subject, sample_weight)
     template = SCAF() if model is None else clone(model)
     rng = as_generator(template.random_state if random_state is None else random_state)
-    trial, seed = as_trial(*data), int(rng.integers(2**31))
+    outcome = {"event": event, "exposure": exposure}
+    trial, seed = as_trial(*data, **outcome, missing=template.missing), int(rng.integers(2**31))
     if template.random_state is None:
         template.set_params(random_state=seed)
 
     models, evaluations, rows = {}, {}, []
     for name, penalty in named.items():
         learner = clone(template).set_params(penalty=penalty)
-        evaluations[name] = own = cross_fitted_value(learner, *data, random_state=seed, **options)
+        evaluations[name] = own = cross_fitted_value(
+            learner, *data, **outcome, random_state=seed, **options
+        )
         began = time.perf_counter()
-        models[name] = learner.fit(*data)
+        models[name] = learner.fit(*data, **outcome)
         seconds, first = time.perf_counter() - began, next(iter(evaluations.values()))
         paired = summarise(trial, own.linearised - first.linearised, own.value.level, "")
         rows.append(
@@ -121,7 +126,7 @@ def compare_penalties(
     return Comparison(pd.DataFrame(rows, index), models, evaluations)
 
 
-def _named(penalties: Any) -> dict[Any, Penalty | None]:
+def _named(penalties: Any) -> dict[Any, AnyPenalty | None]:
     if not isinstance(penalties, Iterable):
         raise InputError("penalties must be a list of penalties, or a mapping from names to them.")
     if not isinstance(penalties, Mapping):
@@ -129,6 +134,6 @@ def _named(penalties: Any) -> dict[Any, Penalty | None]:
         penalties = {repr(penalty): penalty for penalty in given}
         if len(penalties) < len(given):
             raise InputError("Two penalties print alike. Give a mapping from names to penalties.")
-    if not penalties or not all(isinstance(p, Penalty | None) for p in penalties.values()):
+    if not penalties or not all(isinstance(p, AnyPenalty | None) for p in penalties.values()):
         raise InputError(f"penalties must hold instances of Penalty, but is {penalties!r}.")
     return dict(penalties)

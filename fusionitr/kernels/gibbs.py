@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fusionitr.inputs.arrays import Floats, Ints
+from fusionitr.inputs.arrays import Bools, Floats, Ints
 from fusionitr.kernels.compiling import compiled
 from fusionitr.kernels.gibbs_blocks import update_blocks
 from fusionitr.kernels.gibbs_model import (
@@ -29,8 +29,7 @@ class Record(NamedTuple):
 
     main: Floats
     effect: Floats
-    centre: Floats
-    modifies: Floats  # (blocks,) the sweeps in which the arms differed in each block
+    modifying: Bools  # (sweeps, blocks) whether the arms differed in each block
     scalars: Floats
     groups: Ints  # (sweeps, M)
     spreads: Floats  # (sweeps, 2, 2) of the deviations and of the effects; intercept, then slopes
@@ -60,7 +59,9 @@ def run_chain(
         _rescale_slopes(data, prior, state, columns[int(state.variance[0] > 0) :], rng)
         _trade_with_subjects(data, state, rng)
         scalars, (count, guess) = state.scalars, prior.noise
-        scalars[MODIFIER_LEVEL] = _level(state.variance, prior.modifier_level, prior.modifier_sd, rng)
+        scalars[MODIFIER_LEVEL] = _level(
+            state.variance, prior.modifier_level, prior.modifier_sd, rng
+        )
         scalars[MAIN_LEVEL] = _level(state.main_variance, prior.main_level, prior.main_sd, rng)
         squares = dot(state.residual, state.residual) + count * guess
         scalars[NOISE] = squares / 2 / rng.standard_gamma((data.n + count) / 2)
@@ -70,8 +71,8 @@ def run_chain(
 @compiled
 def _subtract_main(data: Data, state: State) -> None:
     for j in range(len(state.main)):
-        entries = data.run_entries[data.column_runs[j]], data.run_entries[data.column_runs[j + 1]]
-        for entry in range(*entries):
+        first, last = data.column_runs[j], data.column_runs[j + 1]
+        for entry in range(data.run_entries[first], data.run_entries[last]):
             state.residual[data.row[entry]] -= state.main[j] * data.value[entry]
 
 
@@ -136,11 +137,9 @@ def _trade_with_subjects(data: Data, state: State, rng: Random) -> None:
 def _note(data: Data, state: State, record: Record, sweep: int) -> None:
     arms = len(state.group)
     add_multiple(record.scalars, 1.0, state.scalars)
-    add_multiple(record.centre, 1.0, state.centre)
     for a in range(arms):
         record.groups[sweep, a] = state.group[a]
-    for b in range(len(record.modifies)):
-        differ = False
+    for b in range(record.modifying.shape[1]):
         for j in range(data.block_columns[b], data.block_columns[b + 1]):
             if b == 0 or state.variance[b] > 0:
                 squares = within = total = between = 0.0
@@ -152,8 +151,7 @@ def _note(data: Data, state: State, record: Record, sweep: int) -> None:
                     between += (state.effect[j, a] - state.effect[j, 0]) ** 2
                 record.spreads[sweep, 0, min(b, 1)] += squares * within
                 record.spreads[sweep, 1, min(b, 1)] += squares * (between - total**2 / arms)
-                differ |= between > 0
-        record.modifies[b] += differ
+                record.modifying[sweep, b] |= between > 0
     draws, sweeps = len(record.draws), len(record.groups)
     if (sweep + 1) * draws // sweeps > sweep * draws // sweeps:
         for j in range(len(state.effect)):

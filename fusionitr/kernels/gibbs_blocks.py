@@ -95,7 +95,7 @@ def _propose(
         return (levels, centre, main * step), ratio
     mean, sd = np.log(state.scalars[MODIFIER_LEVEL]), prior.modifier_sd
     if centre == 0:
-        born = draw_variance(LogNormal(float(log_odds > -np.inf), mean, sd), rng)
+        born = draw_variance(LogNormal(1.0 * (log_odds > -np.inf), mean, sd), rng)
         return (levels, born, main), log_odds - np.log(2)
     if rng.random() < 0.5:
         return (levels, 0.0, main), np.log(2) - log_odds

@@ -87,13 +87,14 @@ def _arm_moments(data: Data, state: State, columns: Ints, scale: Floats) -> Floa
     d, unit = len(columns), 1 / np.sqrt(state.scalars[NOISE])
     table, moments = np.zeros((len(data.y), d)), np.zeros((len(state.group), d + 1, d))
     for k, j in enumerate(columns):
-        entries = data.run_entries[data.column_runs[j]], data.run_entries[data.column_runs[j + 1]]
-        for entry in range(*entries):
+        first, last = data.column_runs[j], data.column_runs[j + 1]
+        for entry in range(data.run_entries[first], data.run_entries[last]):
             table[data.row[entry], k] = data.value[entry] * scale[k] * unit
     for a in range(len(moments)):
         for i in range(data.arm_rows[a], data.arm_rows[a + 1]):
             for j in range(d):
-                if x := table[i, j]:
+                x = table[i, j]
+                if x != 0:
                     moments[a, d, j] += x * state.residual[i] * unit
                     for k in range(j + 1):
                         moments[a, j, k] += x * table[i, k]

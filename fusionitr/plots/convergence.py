@@ -63,7 +63,9 @@ def plot_convergence(
             ).trace  # fmt: skip
         assert trace is not None
         along = np.arange(len(trace.seconds)) if x == "iteration" else trace.seconds
-        gaps = np.maximum(trace.objectives - best.objective, _ROUNDING * loss.scale(best.objective))
+        gaps = np.maximum(
+            trace.objectives - best.objective, _ROUNDING * best.problem.scale(best.objective)
+        )
         height = gaps if y == "gap" else np.maximum(trace.residuals, _ROUNDING)
         ax.loglog(along[1:], height[1:], color=style.colour(k), linewidth=1.4, label=name)
         if momentum == "plain":

@@ -12,10 +12,6 @@ from fusionitr.errors import InputError
 from fusionitr.inputs.covariates import listed
 from fusionitr.plots import style
 
-SEARCHED = (
-    "A searched grouping informed the penalty's weights,\nso this tree is no evidence for it."
-)
-
 
 def plot_dendrogram(
     source: Any,
@@ -60,12 +56,6 @@ def plot_dendrogram(
     _draw_branches(ax, tree, row, colours)
     if lam is not None and chosen is not None:
         _draw_cut(ax, lam, [[row[arm] for arm in group] for group in chosen])
-    if getattr(source, "searched_", False):
-        ax.set_xlabel(f"{ax.get_xlabel()}\n ")
-        ax.annotate(
-            SEARCHED, (0.5, 0.5), xycoords=ax.xaxis.label, xytext=(0, -4),
-            textcoords="offset points", ha="center", va="top", size=8.5, color=style.FAINT,
-        )  # fmt: skip
     return ax
 
 

@@ -75,23 +75,20 @@ def plot_paths(
 def plot_tuning(model: Any, ax: Axes | None = None) -> Axes:
     """Draw the score of each candidate of a fitted SCAF against lambda, and ring the chosen one.
 
-    A band is one standard error of the gap to the chosen fit. A candidate that is not on the
-    path is a horizontal line.
+    A band is one standard error of the gap to the chosen fit.
     """
     table = style.fitted(model, "tuning_", "columns")
     if table["score"].isna().all():
         raise InputError("This model's lambda or number of groups was fixed, so nothing was tuned.")
     ax = style.axes(ax, (8.5, 3.8))
-    for k, (kind, rows) in enumerate(table.groupby("fit", sort=False)):
-        curve, shade = rows.dropna(subset="lam").sort_values("lam"), style.colour(k)
-        ax.plot(curve["lam"], curve["score"], ".-", color=shade, label=kind * (len(curve) > 0))
+    curve = table.sort_values("lam")
+    ax.plot(curve["lam"], curve["score"], ".-", color=style.colour(0))
+    if "se" in curve:
         low, high = curve["score"] - curve["se"], curve["score"] + curve["se"]
-        ax.fill_between(curve["lam"], low, high, color=shade, alpha=0.12, linewidth=0)
-        for score in rows.loc[rows["lam"].isna(), "score"]:  # lines may hide one another
-            ax.axhline(score, color=shade, linestyle="dashed", label=f"{kind}: {score:.5g}")
+        ax.fill_between(curve["lam"], low, high, color=style.colour(0), alpha=0.12, linewidth=0)
     chosen = table[table["chosen"]].fillna({"lam": model.lam_})
     ring: Any = {"markersize": 12, "fillstyle": "none", "color": style.CHOSEN, "clip_on": False}
-    ax.plot(chosen["lam"], chosen["score"], "o", label=f"chosen: {chosen['fit'].item()}", **ring)
+    ax.plot(chosen["lam"], chosen["score"], "o", label="chosen", **ring)
     style.lambda_axis(ax, [*table["lam"].dropna(), model.lam_])
     ax.set_ylabel(model.criterion_[:1].upper() + model.criterion_[1:])
     if 0 < 8 * table["score"].min() < table["score"].max() and "error" in model.criterion_:

@@ -97,7 +97,6 @@ class Report:
             "smaller_is_better": model.smaller_is_better,
             "lambda": model.lam_,
             "refitted": model.refitted_,
-            "searched": model.searched_,
             "coefficients": {"columns": model.coef_.columns, "rows": model.coef_.to_numpy()},
             "arms": self.arms,
             "value": value,
@@ -143,7 +142,7 @@ def make_report(
     sample_weight: Any = None,
     *,
     folds: int = 5,
-    n_resamples: int = 20,
+    n_resamples: int = 0,
     n_jobs: int | None = None,
     progress: bool = False,
 ) -> Report:

@@ -29,9 +29,7 @@ def render(report: "Report") -> str:
     with matplotlib.rc_context(_SVG), pyplot.ioff(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", _NO_GLYPH)
         pictures = {"tree": _svg(plot_dendrogram(model))}
-        if model.searched_:
-            pictures["first"] = _svg(plot_dendrogram(model.initial_tree_, groups=model.groups_))
-        if len(model.tuning_) > 1:
+        if model.tuning_["score"].notna().any():
             pictures["tuning"] = _svg(plot_tuning(model))
         if report.stability is not None:
             pictures["stability"] = _svg(plot_stability(report.stability, model))

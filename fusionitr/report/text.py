@@ -69,11 +69,6 @@ def cautions(model: Any, groups: "pd.DataFrame") -> list[str]:
             "Unstable groups, whose arms were together in under half of the resamples: "
             f"{several(loose)}."
         )
-    if model.searched_:
-        notes.append(
-            "A search found the groups and then informed the penalty's weights, so the dendrogram "
-            "is no evidence for them. Judge them by their stability across resamples."
-        )
     return notes
 
 

@@ -1,4 +1,4 @@
-"""The estimator. Read ``pipeline`` first: it calls the other modules in the method's order."""
+"""The estimator. Read ``pipeline`` first: it prepares the rows, then calls one of two methods."""
 
 from fusionitr.scaf.estimator import SCAF
 from fusionitr.scaf.stability import group_stability

@@ -8,28 +8,29 @@ tell the two apart by asking whether the weights, times the regressors, explain 
 import numpy as np
 from scipy.special import fdtrc
 
+from fusionitr.inputs.arrays import Floats, Ints
+from fusionitr.inputs.learners import chunks
 from fusionitr.losses import arm_moments
-from fusionitr.scaf.design import Rows
-from fusionitr.scaf.pilot import Pilot
+from fusionitr.scaf.table import Table
 
 _LEVEL = 0.05
 
 
-def weights_matter(rows: Rows, pilot: Pilot) -> bool:
-    """Whether the modifiers times the log propensity explain the residual within arms."""
-    trial, x, d = rows.trial, pilot.x, len(pilot.x)
+def weights_matter(
+    table: Table, columns: Ints, propensity: Floats, residual: Floats, weight: Floats
+) -> bool:
+    """Whether these columns times the log propensity explain the residual within arms."""
+    trial, d = table.trial, len(columns)
     sums = np.zeros((trial.n_arms, 2 * d + 1, 2 * d + 1))
-    for part in rows.parts():
-        table, arm = pilot.design.table_of(rows, part), trial.arm[part]
-        tilted = table[:, x] * np.log(rows.propensity[part, None])
-        residual = pilot.unfused.posterior.fit.residuals(table, arm)
-        columns = np.column_stack([table[:, x], tilted, residual])
-        sums += arm_moments(columns, arm, trial.n_arms, trial.weight[part])
-    (plain, plain_rank), (tilted_error, rank) = _unexplained(sums, d), _unexplained(sums, 2 * d)
-    added, spare = rank - plain_rank, sums[:, 0, 0].sum() - rank - pilot.moments.width
-    if added <= 0 or spare <= 0 or tilted_error <= 1e-9 * spare:
+    for rows in chunks(len(trial), len(table.block), 2_000_000):
+        x = table.dense(rows, columns)
+        both = np.column_stack([x, x * np.log(propensity[rows, None]), residual[rows]])
+        sums += arm_moments(both, trial.arm[rows], trial.n_arms, weight[rows])
+    (plain, plain_rank), (tilted, rank) = _unexplained(sums, d), _unexplained(sums, 2 * d)
+    added, spare = rank - plain_rank, trial.weight.sum() - rank
+    if added <= 0 or spare <= 0 or tilted <= 1e-9 * spare:
         return False
-    return bool(fdtrc(added, spare, (plain / tilted_error - 1) * spare / added) < _LEVEL)
+    return bool(fdtrc(added, spare, (plain / tilted - 1) * spare / added) < _LEVEL)
 
 
 def _unexplained(sums: np.ndarray, d: int) -> tuple[float, int]:

@@ -1,142 +1,176 @@
-"""Steps 2 and 3 of Algorithm 1: the main effect, the modifiers, and a fit with nothing fused."""
+"""Short runs of the averaging model, whose residuals settle the terms and the rows' weights.
 
-from dataclasses import dataclass, replace
+They use the same random numbers every time, so what they settle depends on the data alone.
+"""
+
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from fusionitr.inputs.arrays import Floats, Ints
-from fusionitr.inputs.folds import make_folds
-from fusionitr.inputs.learners import fit_weighted, seeded
-from fusionitr.scaf.curvature import find_terms, rows_for_curvature
-from fusionitr.scaf.design import Design, Rows
-from fusionitr.scaf.noise import equalised
-from fusionitr.scaf.ridge import Fit, Moments, Prior, least_squares, posterior
-from fusionitr.scaf.screening import screen
+from fusionitr.inputs.arrays import Floats
+from fusionitr.inputs.folds import make_folds, shuffled_rows
+from fusionitr.inputs.learners import FittedModel, fit_model
+from fusionitr.kernels.gibbs_model import Data, Prior
+from fusionitr.losses import LeastSquares
+from fusionitr.propensity import balancing_weights
+from fusionitr.propensity.strata import randomisation_strata
+from fusionitr.scaf import noise
+from fusionitr.scaf.averaging.chain import Chain, Posterior
+from fusionitr.scaf.averaging.prior import make_prior
+from fusionitr.scaf.averaging.rows import Layout
+from fusionitr.scaf.balance import weights_matter
+from fusionitr.scaf.curves import find_terms
+from fusionitr.scaf.outcome import Outcome
 from fusionitr.scaf.settings import Settings
-from fusionitr.scaf.shrinkage import Shrunken, first_prior, shrink
-from fusionitr.scaf.subjects import correlation, discounted, repeats
-from fusionitr.scaf.wide import most_columns, working_set
+from fusionitr.scaf.table import Table
 
-_ROUNDS = 2  # of revising the working set, and of revising the main effect
-_PLAUSIBLE = 0.25  # the unfused fit keeps, well shrunken, a covariate this likely to be a modifier
+_SWEEPS = 25  # of each of a run's three stages: with the arms apart, settling, and measuring
+_MOST_ROUNDS = 8
+_SETTLED = 0.15  # a root mean square move of the predictor, in standard deviations of the noise
 
 
-@dataclass(frozen=True, eq=False)
 class Pilot:
-    """What is known before any arms are fused.
+    """The weighted least-squares problem that stands for the trial, revised round by round.
 
-    ``x`` are the modifiers' columns, and ``coef`` the first estimate on them, from which the
-    adaptive weights come.
+    A row's weight is its ``frequency``, which may balance the arms' patients, times its
+    ``information`` under the loss, its ``precision`` and its subject's ``discount``.
     """
 
-    design: Design
-    moments: Moments
-    unfused: Shrunken
-    x: Ints
-    coef: Floats
-
-    def on(self, prior: Prior) -> "Pilot":
-        """The pilot on other modifiers."""
-        if np.array_equal(prior.x, self.x):
-            return self
-        arms = np.arange(self.moments.n_arms)
-        fit = posterior(self.moments, arms, replace(prior, deviation=None)).fit
-        return replace(self, x=prior.x, coef=fit.coef)
-
-
-def fit_pilot(rows: Rows, settings: Settings, rng: np.random.Generator) -> Pilot:
-    """Fit the unfused model. A subject's repeats of an arm first count once, then as they merit."""
-    if settings.shrink and (cell := repeats(rows)) is not None:
-        first = _refined(discounted(rows, cell, 1.0), settings, rng)
-        rows = discounted(
-            rows, cell, correlation(rows, cell, first.design, first.unfused.posterior)
+    def __init__(self, outcome: Outcome, settings: Settings) -> None:
+        self.outcome, trial = outcome, outcome.trial
+        self.by_slopes = settings.group_by == "slopes"
+        self.curved_main = settings.main_effect == "auto"
+        self.curved_effects = settings.effects == "auto"
+        self.table = Table.of(trial, outcome.unit_free)
+        self.log_odds = np.full(
+            len(self.table.covariates), np.nan if settings.screening else np.inf
         )
-    return _refined(rows, settings, rng)
+        self.frequency, self.precision = trial.weight, np.ones(len(trial))
+        self.cell = noise.cells(trial)
+        self.discount = 1.0 if self.cell is None else noise.discount(self.cell, trial.weight, 1.0)
+        self.eta, self.offset = outcome.start(), np.zeros(len(trial))
+        self.response, self.information = outcome.working(self.eta)
+        self.unit = self.total = 1.0
+        if not outcome.has_link:
+            self.unit = self.total = (
+                float(np.cov(self.response, ddof=0, aweights=trial.weight)) or 1.0
+            )
+        self.strata, subject = randomisation_strata(trial), trial.subject
+        if self.strata is not None:  # they take effects as subjects do, or with them
+            both = self.strata + (0 if subject is None else subject * (self.strata.max() + 1))
+            subject = np.unique(both, return_inverse=True)[1]
+        self.chain = Chain.start(Layout(self.table, subject), self.unit)
+        self.rng = np.random.default_rng(0)
 
+    @property
+    def weight(self) -> Floats:
+        return self.frequency * self.information * self.precision * self.discount
 
-def _refined(rows: Rows, settings: Settings, rng: np.random.Generator) -> Pilot:
-    """Fit, and again whenever the residuals improve the table."""
-    design = Design.fit(rows)
-    size = most_columns(rows.weight[rows.index].sum())
-    if settings.screening and len(design.columns) > size:
-        pilot = _fit_table(rows, working_set(rows, design, None, size), settings)
-        for _ in range(_ROUNDS):
-            design = working_set(rows, pilot.design, pilot.unfused.posterior.fit, size)
-            pilot = _fit_table(rows, design, settings)
-    else:
-        pilot = _fit_table(rows, design, settings)
-    for _ in range(_ROUNDS):
-        if not settings.named_main:
-            rows, design = _with_regressor(rows, pilot, settings, rng)
-        elif settings.main_effect == "auto" and (curved := _with_terms(rows, pilot)):
-            design = curved
-        else:
-            break
-        pilot = _fit_table(rows, design, settings)
-    unfused = pilot.unfused.posterior
-    if settings.shrink and (moments := equalised(rows, pilot.design, pilot.moments, unfused)):
-        pilot = _shrunken(pilot.design, moments, unfused.prior, settings)
-    return pilot
+    @property
+    def strata_effects(self) -> Floats:
+        """For each row, the mean effect of its period of randomisation."""
+        if self.strata is None:
+            return np.zeros(len(self.eta))
+        return (np.bincount(self.strata, self.posterior.subjects) / np.bincount(self.strata))[
+            self.strata
+        ]
 
+    def problem(self) -> tuple[Data, Prior]:
+        """What the sampler is given."""
+        rows = float(np.sum(self.frequency * self.discount))
+        data = self.chain.layout.data(self.response - self.offset, self.weight, rows)
+        arms, dispersion = self.table.trial.n_arms, self.outcome.has_dispersion
+        return data, make_prior(arms, self.log_odds, self.unit, dispersion, self.by_slopes)
 
-def _fit_table(rows: Rows, design: Design, settings: Settings) -> Pilot:
-    moments, arms = design.moments(rows), np.arange(rows.trial.n_arms)
-    if distinct := design.without_repeats(moments):
-        design, moments = distinct, distinct.moments(rows)
-    if not settings.joint:
-        # Weighted by 1 / propensity, every arm counts alike, and effects that sum to 0 cancel.
-        weighted = design.moments(rows, rows.trial.weight / rows.propensity)
-        first = least_squares(weighted, 0 * arms, arms[:1])
-        moments = moments.less(first.main + first.coef[0, 0] * (np.arange(moments.width) == 0))
-    x = np.arange(len(moments.blocks))
-    coef = None
-    if settings.screening and len(x) > 1:
-        x, coef = screen(moments, settings)
-    pilot = _shrunken(design, moments, first_prior(moments, x), settings)
-    return pilot if coef is None or settings.shrink else replace(pilot, coef=coef)
+    def fitted(self, posterior: Posterior) -> Floats:
+        return self.table.predictor(posterior.coef) + posterior.subjects + self.offset
 
+    def settle(self) -> None:
+        """Fit and revise, until no more terms are called for and the weights stand still."""
+        apart = True
+        for _ in range(_MOST_ROUNDS):
+            data, prior = self.problem()
+            if apart:
+                self.chain.run(data, prior, _SWEEPS, self.rng, regroup=False)
+            self.chain.run(data, prior, _SWEEPS, self.rng)
+            self.posterior = self.chain.run(data, prior, _SWEEPS, self.rng)
+            moved = self._expand(self.fitted(self.posterior))
+            apart = moved < 3 * _SETTLED and self._add_terms()
+            if not apart and moved < _SETTLED:
+                return
 
-def _shrunken(design: Design, moments: Moments, start: Prior, settings: Settings) -> Pilot:
-    keep = _PLAUSIBLE if settings.screening and settings.shrink else None
-    unfused = shrink(moments, np.arange(moments.n_arms), start, keep=keep)
-    prior, fit = unfused.posterior.prior, unfused.posterior.fit
-    sure = np.isin(prior.x, unfused.sure)
-    return Pilot(design, moments, unfused, prior.x[sure], fit.coef[:, sure])
+    def _expand(self, fitted: Floats) -> float:
+        """Move the loss's expansion towards the fit, and return how much the problem changed."""
+        trial, step, moved = self.outcome.trial, fitted - self.eta, 0.0
+        self.eta = self.eta + (np.arcsinh(step) if self.outcome.has_link else step)
+        if not self.outcome.has_link:
+            self.unit = max(self.posterior.noise, 1e-2 * self.total)
+        if self.outcome.loss is not LeastSquares:
+            self.response, self.information = self.outcome.working(self.eta)
+            moved = np.sqrt(np.average(step**2, weights=self.weight) / self.unit)
+        if self.cell is not None:
+            residual = self.response - self.offset - self.chain.last_predictor()
+            rho = noise.correlation(self.cell, trial.weight, residual, self.information)
+            before, self.discount = self.discount, noise.discount(self.cell, trial.weight, rho)
+            moved = max(moved, abs(np.log(np.mean(self.discount) / np.mean(before))) / 2)
+        return float(moved)
 
+    def _add_terms(self) -> bool:
+        in_main, in_effects = self.curved_main, self.curved_effects
+        if not (in_main or in_effects):
+            return False
+        posterior, weight = self.posterior, self.weight / self.posterior.noise
+        group = posterior.groups[-1] if in_effects else None
+        residual = self.response - self.eta
+        found = find_terms(self.table, residual, weight, posterior.influence, group, in_main)
+        if found:
+            self.table = self.table.with_terms(list(found))
+            odds = list(found.values()) if in_effects else [-np.inf] * len(found)
+            self.log_odds = np.append(self.log_odds, odds)
+            self.chain = self.chain.widened(self.table)
+        return bool(found)
 
-def _with_terms(rows: Rows, pilot: Pilot) -> Design | None:
-    """The design with more curved terms, if the residuals call for any."""
-    design, p = pilot.design, len(pilot.design.columns)
-    part = rows.order[: rows_for_curvature(p)]
-    table, terms = design.table_of(rows, part), list(design.terms)
-    given = pilot.unfused.posterior
-    found = find_terms(table, rows.trial.arm[part], rows.weight[part], p, given, terms)
-    return replace(design, terms=(*terms, *found)) if found else None
+    def weigh_noise(self) -> None:
+        """Give noisier rows less weight."""
+        if self.outcome.has_dispersion:
+            residual = (self.response - self.eta) * np.sqrt(self.information)
+            self.precision = noise.precisions(
+                self.table, residual, self.eta, self.posterior.influence
+            )
 
+    def balance(self, propensity: Floats, always: bool) -> bool:
+        """Weight the arms' patients to be alike, if they are not and the model fails without it."""
+        trial, posterior = self.outcome.trial, self.posterior
+        balancing = balancing_weights(trial, propensity)
+        if np.allclose(balancing, trial.weight):
+            return False
+        likely = np.flatnonzero(posterior.modifies[self.table.block] > 0.5)
+        columns = np.union1d([0], likely[np.argsort(-posterior.effect[likely].std(axis=1))][:10])
+        residual = self.response - self.eta
+        if always or weights_matter(self.table, columns, propensity, residual, self.weight):
+            self.frequency = balancing
+            self.settle()
+        return self.frequency is balancing
 
-def _with_regressor(
-    rows: Rows, pilot: Pilot, settings: Settings, rng: np.random.Generator
-) -> tuple[Rows, Design]:
-    """Fit the user's regressor to the outcome less the arms' effects.
+    def learn_main(self, regressor: Any, rng: np.random.Generator) -> tuple[FittedModel, float]:
+        """Fit a user's regressor to the residuals. Returns it, and the share of it that holds up.
 
-    Its prediction becomes a column of the main effect. Training rows get out-of-fold predictions,
-    because a flexible learner's own residuals would have lost part of the arms' effects.
-    """
-    trial = rows.trial.take(rows.order)
-    fit, weight = pilot.unfused.posterior.fit, rows.weight[rows.order]
-    table = pilot.design.table_of(rows, rows.order)
-    if settings.joint:
-        centred = fit.coef - np.average(fit.coef, axis=0, weights=trial.arm_sizes)
-        target = Fit(fit.labels, fit.x, centred, 0 * fit.main).residuals(table, trial.arm)
-    else:
-        target, weight = table[:, -1], trial.weight / rows.propensity[rows.order]
-        weight /= np.average(weight / trial.weight, weights=trial.weight)
-    target = target.round(9)  # so that the units of y cannot settle a tree's ties
-    folds, learned = make_folds(trial, 4, rng), np.zeros(len(rows.trial))
-    for fold in range(folds.max() + 1):
-        train = folds != fold
-        model = seeded(settings.main_effect, rng)
-        fit_weighted(model, trial.X[train], target[train], weight[train])
-        learned[rows.order[~train]] = np.ravel(model.predict(trial.X[~train]))
-    model = fit_weighted(seeded(settings.main_effect, rng), trial.X, target, weight)
-    return replace(rows, learned=learned), replace(pilot.design, regressor=model)
+        Training rows get out-of-fold predictions, because a flexible learner's own residuals would
+        have lost part of the arms' effects.
+        """
+        order = shuffled_rows(self.outcome.trial, rng)
+        weight = self.frequency * self.information if self.outcome.has_link else self.frequency
+        trial = replace(self.outcome.trial, weight=weight).take(order)
+        residual = (self.response - self.eta)[order].round(
+            9
+        )  # no rounding may settle a tree's ties
+        folds, learned = make_folds(trial, 4, rng), np.empty(len(order))
+        for fold in range(folds.max() + 1):
+            model = fit_model(regressor, trial.take(folds != fold), residual[folds != fold], rng)
+            learned[folds == fold] = model.predict(trial.X[folds == fold])
+        share = (trial.weight * learned) @ residual / ((trial.weight * learned) @ learned + 1e-300)
+        share = float(np.clip(share, 0, 2))
+        self.offset[order] = share * learned
+        self.settle()
+        return fit_model(regressor, trial, residual, rng), share

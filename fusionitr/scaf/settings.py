@@ -7,14 +7,17 @@ from typing import Any
 import numpy as np
 
 from fusionitr.errors import InputError
-from fusionitr.penalties import Penalty
+from fusionitr.losses import Cox, LeastSquares, Logistic, Poisson, loss_class
+from fusionitr.penalties import AnyPenalty
 
 _CHOICES: dict[str, tuple[Any, ...]] = {
+    "effects": ("auto", "linear"),
+    "missing": ("raise", "impute"),
+    "group_by": ("effects", "slopes"),
     "joint": (True, False),
     "screening": (True, False),
     "group_norm": (2, "inf", np.inf),
     "adaptive": (True, False, "iterated"),
-    "search": (True, False),
     "shrink": (True, False),
     "refit": (True, False),
     "criterion": ("auto", "error", "value", "bic"),
@@ -28,14 +31,18 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
 class Settings:
     """The parameters of :class:`~fusionitr.SCAF`, which describes them."""
 
-    penalty: Penalty | None
+    penalty: AnyPenalty | None
+    loss: Any
+    effects: str
+    missing: str
+    horizon: float | None
+    group_by: str
     main_effect: Any
     joint: bool
     screening: bool
     group_norm: Any
     adaptive: bool | str
     cap: float
-    search: bool
     shrink: bool
     refit: bool
     criterion: str
@@ -61,13 +68,19 @@ class Settings:
             self._require(name, np.ndim(value) == 0 and value in choices, f"one of {choices}")
         self._require(
             "penalty",
-            self.penalty is None or isinstance(self.penalty, Penalty),
+            self.penalty is None or isinstance(self.penalty, AnyPenalty),
             "an instance of a subclass of Penalty",
         )
         self._require(
             "main_effect",
             self.main_effect in ("auto", "linear") if self.named_main else self._is_regressor(),
             "'auto', 'linear' or a scikit-learn regressor",
+        )
+        self._require(
+            "horizon", self.horizon is None or within(self.horizon, Real, 1e-300), "a time"
+        )
+        self._require(
+            "cv", not isinstance(self.cv, Integral) or int(self.cv) > 1, "at least 2 folds"
         )
         self._require("cap", within(self.cap, Real, 1e-6), "a positive number")
         self._require("lam", self.lam is None or within(self.lam, Real, 0), "a number from 0")
@@ -78,31 +91,32 @@ class Settings:
         self._require("n_jobs", jobs, "None or a whole number other than 0")
         if self.lam is not None and self.n_groups is not None:
             raise InputError("Give lam or n_groups, not both: each fixes the cut of the tree.")
+        if self.group_by == "slopes" and self.for_the_path:
+            raise InputError(
+                f"group_by='slopes' needs the averaging model, but {self.for_the_path[0]} calls "
+                "for the path method. There, use a penalty that leaves out the first column."
+            )
 
     @property
     def named_main(self) -> bool:
         return isinstance(self.main_effect, str)
 
     @property
-    def fixed(self) -> bool:
-        """Whether the user has chosen the cut, so that nothing is tuned."""
-        return self.lam is not None or self.n_groups is not None
-
-    @property
-    def searches(self) -> bool:
-        """Whether groups may leave the path: only weights can bring them back onto one.
-
-        A user's penalty or lambda is never overruled, and a penalised fit exists only on the path.
-        """
-        free = self.penalty is None and self.lam is None and (self.shrink or self.refit)
-        return bool(self.search and self.adaptive and free)
-
-    @property
-    def criterion_name(self) -> str:
-        if self.fixed:
-            return "fixed lambda" if self.n_groups is None else "fixed number of groups"
-        names = {"value": "held-out IPW value", "bic": "BIC"}
-        return names.get(self.criterion, "held-out squared error")
+    def for_the_path(self) -> list[str]:
+        """The settings that call for the path method. With none, the averaging model is used."""
+        likelihoods = (LeastSquares, Logistic, Poisson, Cox)
+        asked = {
+            "penalty": self.penalty is not None,
+            "loss": self.loss != "auto" and loss_class(self.loss) not in likelihoods,
+            "lam": self.lam is not None,
+            "criterion": self.criterion != "auto",
+            "shrink": not self.shrink,
+            "refit": self.refit,
+            "joint": not self.joint,
+            "adaptive": self.adaptive is not True,
+            "group_norm": self.group_norm != 2,
+        }
+        return [name for name, given in asked.items() if given]
 
     def _is_regressor(self) -> bool:
         return hasattr(self.main_effect, "fit") and hasattr(self.main_effect, "predict")

@@ -1,20 +1,21 @@
 """How sure the groups are."""
 
-from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
+from sklearn.base import clone
 from tqdm.auto import tqdm
 
 from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Bools, Ints
 from fusionitr.inputs.folds import as_generator, shuffled_subjects
+from fusionitr.inputs.parallel import parallel_map
 from fusionitr.inputs.trial import Trial, as_trial
 from fusionitr.scaf.estimator import SCAF
-from fusionitr.scaf.pipeline import select
+from fusionitr.scaf.pipeline import run
 from fusionitr.scaf.settings import Settings, within
 
 SHARE = 0.75
@@ -30,6 +31,8 @@ def group_stability(
     subject: Any = None,
     sample_weight: Any = None,
     *,
+    event: Any = None,
+    exposure: Any = None,
     n_resamples: int = 50,
     progress: bool = False,
     n_jobs: int | None = None,
@@ -38,7 +41,7 @@ def group_stability(
     """For each pair of arms, the share of resamples in which they are in one group.
 
     Each resample holds three quarters of the subjects, or of the rows, and reruns the model's
-    whole method, search and tuning included. It is drawn without replacement, because a repeated
+    whole method, tuning included. It is drawn without replacement, because a repeated
     row would pass for a second patient and make the arms look more different than they are. A pair
     counts only the resamples that hold both arms, and is NaN if there are none.
 
@@ -61,15 +64,14 @@ def group_stability(
         raise InputError(f"model must be a SCAF, but is {model!r}.")
     if not within(n_resamples, Integral, 1):
         raise InputError(f"n_resamples must be a whole number from 1, but is {n_resamples!r}.")
-    settings = replace(Settings.of(model), n_jobs=n_jobs)
-    trial = as_trial(X, y, treatment, propensity, subject, sample_weight)
+    settings = Settings.of(clone(model).set_params(n_jobs=1))
+    rows = (X, y, treatment, propensity, subject, sample_weight)
+    trial = as_trial(*rows, event=event, exposure=exposure, missing=settings.missing)
     rng = as_generator(model.random_state if random_state is None else random_state)
-    alone, seeds = replace(settings, n_jobs=1), rng.integers(2**63, size=n_resamples)
-    results = Parallel(settings.n_jobs, return_as="generator")(
-        delayed(_resample)(trial, alone, seed) for seed in seeds
-    )
+    tasks = [(trial, settings, seed) for seed in rng.integers(2**63, size=n_resamples)]
+    bar = partial(tqdm, desc="Resamples", disable=not progress)
     together, both = np.zeros((2, trial.n_arms, trial.n_arms))
-    for labels, present in tqdm(results, "Resamples", n_resamples, disable=not progress):
+    for labels, present in parallel_map(_resample, tasks, n_jobs, bar):
         both += (pairs := np.outer(present, present))
         together += pairs & (labels[:, None] == labels)
     arms = pd.Index(trial.treatments, tupleize_cols=False)
@@ -80,4 +82,4 @@ def _resample(trial: Trial, settings: Settings, seed: int) -> tuple[Ints, Bools]
     rng = np.random.default_rng(seed)
     place = shuffled_subjects(trial, rng)
     part = trial.take(place < SHARE * (place.max() + 1))
-    return select(part, settings, rng).chosen.fit.labels, part.arm_sizes > 0
+    return run(part, settings, rng).fit.labels, part.arm_sizes > 0

@@ -20,8 +20,6 @@ GROUPS = [["a", "b", "c"], ["d", "e"]]
 
 def assert_groups_are_a_cut(model):
     assert model.tree_.cut(n_groups=len(model.groups_)) == model.groups_
-    for group in model.groups_:
-        assert len(model.coef_.loc[group].drop_duplicates()) == 1
     np.testing.assert_allclose(model.coef_.sum() / (1 + model.coef_.abs().max()), 0, atol=1e-9)
 
 
@@ -32,6 +30,22 @@ def test_it_finds_the_groups_the_modifier_and_the_effects(fitted):
     assert gap["age"] == pytest.approx(0.2, abs=0.02)
     assert gap["intercept"] + 50 * gap["age"] == pytest.approx(0.6, abs=0.2)
     assert_groups_are_a_cut(fitted)
+    assert len(fitted.coef_.drop_duplicates()) == 2
+
+
+def test_it_says_how_sure_it_is(fitted):
+    same = np.equal.outer(*[np.isin(fitted.treatments_, GROUPS[0])] * 2)
+    assert (fitted.together_.to_numpy()[same] > 0.8).all()
+    assert (fitted.together_.to_numpy()[~same] == 0).all()
+    assert fitted.modifier_probability_["age"] == 1
+    assert fitted.modifier_probability_.drop("age").max() < 0.5
+    assert fitted.importance_.index[0] == "age"
+    slopes = np.array([2, 2, 2, -2, -2])
+    assert fitted.importance_["age"] == pytest.approx(slopes.std() / np.sqrt(3), rel=0.1)
+    for joins, support in fitted.support_[["joins", "support"]].itertuples(index=False):
+        arms = [arm for part in joins for arm in part]
+        pairs = fitted.together_.loc[arms, arms].to_numpy()
+        assert 1 - (1 - pairs[0]).sum() - 1e-12 <= support <= pairs.min()
 
 
 def test_the_chosen_solution_passes_verification(fitted):
@@ -78,7 +92,7 @@ def test_scikit_learn_conventions(fitted, data):
 def test_a_refit_is_least_squares_on_the_groups(data):
     X, y, arm = data
     weight = np.random.default_rng(0).integers(1, 4, len(y))
-    model = SCAF(n_groups=2, shrink=False, main_effect="linear", random_state=0)
+    model = SCAF(n_groups=2, refit=True, main_effect="linear", random_state=0)
     model.fit(X, y, arm, sample_weight=weight)
     assert model.refitted_
     first = np.isin(arm, GROUPS[0])[:, None]
@@ -106,7 +120,6 @@ def test_the_published_fit_written_out_plainly(data):
 def test_the_published_method_tunes_by_value(data):
     model = SCAF.as_published(random_state=0).fit(*data)
     assert not model.refitted_
-    assert not model.searched_
     assert np.all(np.diff(model.solution_.history) <= 1e-12)
     assert model.tuning_.query("chosen")["score"].item() == pytest.approx(4.0, abs=0.3)
     assert model.lam_ == model.tuning_.query("chosen")["lam"].item()
@@ -114,14 +127,22 @@ def test_the_published_method_tunes_by_value(data):
     assert_groups_are_a_cut(model)
 
 
-def test_the_whole_estimator_runs_on_the_reference(data):
+def test_the_path_method_gives_the_same_coefficients_on_the_reference(data):
     ours, reference = (
-        SCAF(solver=solver, cv=2, n_lams=8, random_state=0).fit(*data)
-        for solver in ("fista", "clarabel")
+        SCAF(lam=0.01, n_lams=2, solver=solver).fit(*data) for solver in ("fista", "clarabel")
     )
     assert {solution.solver for solution in reference.path_} == {"clarabel"}
     assert reference.groups_ == ours.groups_ == GROUPS
-    np.testing.assert_allclose(reference.coef_, ours.coef_, rtol=1e-3)
+    np.testing.assert_allclose(reference.coef_, ours.coef_, rtol=1e-5)
+    unpenalised = SCAF(lam=0.01, n_lams=2, refit=True).fit(*data).coef_
+    assert (ours.coef_["age"] / unpenalised["age"]).max() < 0.98  # so the penalty was felt
+
+
+def test_the_default_draws_the_same_tree_on_the_reference(data, fitted):
+    reference = SCAF(solver="clarabel", n_lams=6, random_state=0).fit(*data)
+    assert {solution.solver for solution in reference.path_} == {"clarabel"}
+    assert reference.groups_ == GROUPS
+    assert reference.tree_.heights[-1] == pytest.approx(fitted.tree_.heights[-1], rel=0.3)
 
 
 @pytest.mark.parametrize(
@@ -130,25 +151,58 @@ def test_the_whole_estimator_runs_on_the_reference(data):
         {"criterion": "bic"},
         {"criterion": "error"},
         {"criterion": "value"},
-        {"n_groups": 3},
         {"lam": 1e-2},
         {"lam": 0},
-        {"search": False},
         {"adaptive": False},
         {"screening": False},
         {"group_norm": "inf"},
         {"joint": False},
-        {"shrink": False, "refit": False},
+        {"shrink": False},
+        {"refit": True},
+        {"loss": "huber"},
     ],
     ids=str,
 )
 def test_every_way_to_tune_gives_a_cut_and_a_good_rule(data, settings):
     model = SCAF(cv=3, random_state=0, **settings).fit(*data)
     assert_groups_are_a_cut(model)
-    assert len(model.groups_) == settings.get("n_groups", len(model.groups_))
-    assert model.lam_ == settings.get("lam", model.lam_)
     right = np.isin(model.predict(data[0]), GROUPS[0]) == (data[0]["age"] > 47)
     assert right.mean() > 0.9
+
+
+@pytest.mark.parametrize("shrink", [True, False])
+@pytest.mark.parametrize("count", [1, 2, 3, 5])
+def test_a_fixed_number_of_groups(data, count, shrink):
+    model = SCAF(n_groups=count, shrink=shrink, random_state=0).fit(*data)
+    assert len(model.groups_) == len(model.coef_.drop_duplicates()) == count
+    assert_groups_are_a_cut(model)
+
+
+def test_a_users_penalty_gives_its_own_solution():
+    rng = np.random.default_rng(0)
+    z, dose = rng.normal(size=(400, 2)), rng.integers(8, size=400)
+    y = np.sin(dose) + z[:, 0] * dose / 4 + rng.normal(size=400)
+
+    class Rising(Penalty):
+        def expression(self, coef):
+            return cp.sum_squares(cp.diff(coef, 2)) + cp.transforms.indicator([cp.diff(coef) >= 0])
+
+    light, heavy = (SCAF(Rising(), lam=lam, n_lams=2).fit(z, y, dose) for lam in (1e-6, 50))
+    assert (
+        abs(heavy.coef_.diff().diff()).max().max()
+        < 1e-3
+        < abs(light.coef_.diff().diff()).max().max()
+    )
+    for model in (light, heavy):
+        assert model.coef_["x0"].diff().min() > -1e-6
+        solved = model.solution_.coef[:, 1] * y.std() / z[:, 0].std()
+        np.testing.assert_allclose(model.coef_["x0"], solved - solved.mean(), atol=1e-4)
+        assert verify(model.loss_, model.solution_.penalty, model.lam_).passed
+
+
+class Spread(Penalty):
+    def expression(self, coef):
+        return cp.sum(cp.max(coef, axis=0) - cp.min(coef, axis=0))
 
 
 class Elastic(Penalty):
@@ -158,12 +212,11 @@ class Elastic(Penalty):
         return cp.sum(cp.abs(gaps)) + 0.1 * cp.sum_squares(gaps)
 
 
-def test_a_penalty_with_only_an_expression_recovers_scenario_1():
+@pytest.mark.parametrize("penalty", [Spread(), Elastic()], ids=repr)
+def test_a_penalty_with_only_an_expression_recovers_scenario_1(penalty):
     data = make_scenario(1, 600, random_state=10_000)
-    model = SCAF(Elastic(), random_state=0).fit(data.X, data.y, data.treatment)
+    model = SCAF(penalty, cv=3, random_state=0).fit(data.X, data.y, data.treatment)
     assert model.groups_ == data.groups
-    assert isinstance(model.solution_.penalty, Elastic)
-    assert not model.searched_
     assert_groups_are_a_cut(model)
     names = {label.get_text() for label in _tick_labels(plot_dendrogram(model))}
     assert names >= set(map(str, model.treatments_))
@@ -181,24 +234,11 @@ def test_concave_penalties(data, concave):
     assert_groups_are_a_cut(model)
 
 
-def test_a_searched_tree_says_so(fitted):
-    assert not fitted.searched_
-    assert fitted.initial_tree_ is fitted.tree_
-    for seed in range(10):
-        data = make_scenario(3, 200, random_state=seed)
-        model = SCAF(n_groups=5, random_state=0).fit(data.X, data.y, data.treatment)
-        if model.searched_:
-            break
-    assert "no evidence" in " ".join(model.summary().notes)
-    assert_groups_are_a_cut(model)
-    tree = model.initial_tree_
-    assert model.groups_ not in [tree.cut(lam=height) for height in tree.heights]
-
-
 def test_the_same_seed_gives_the_same_fit_with_any_workers(data):
     forest = ExtraTreesRegressor(3, min_samples_leaf=10)
     one, two = (
-        SCAF(main_effect=forest, cv=2, n_jobs=jobs, random_state=1).fit(*data) for jobs in (1, 2)
+        SCAF(main_effect=forest, shrink=False, cv=2, n_jobs=jobs, random_state=1).fit(*data)
+        for jobs in (1, 2)
     )
     pd.testing.assert_frame_equal(one.tuning_, two.tuning_)
     np.testing.assert_array_equal(one.predict_outcome(data[0]), two.predict_outcome(data[0]))

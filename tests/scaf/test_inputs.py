@@ -131,7 +131,7 @@ def test_weights_repeat_and_delete_rows(data):
     weighted = SCAF(cv=folds, random_state=0).fit(X, y, arm, sample_weight=weight)
     repeated = SCAF(cv=folds[rows], random_state=0).fit(X.iloc[rows], y[rows], arm[rows])
     np.testing.assert_allclose(weighted.coef_, repeated.coef_, rtol=1e-6)
-    np.testing.assert_allclose(weighted.tuning_["score"], repeated.tuning_["score"], rtol=1e-6)
+    np.testing.assert_allclose(weighted.together_, repeated.together_)
 
 
 def test_copies_of_a_subject_count_once(data, fitted):
@@ -139,7 +139,7 @@ def test_copies_of_a_subject_count_once(data, fitted):
     rows = np.repeat(np.arange(len(y)), 8)
     model = fit(X.iloc[rows], y[rows], arm[rows], subject=rows)
     assert (model.groups_, model.modifiers_) == (GROUPS, ["age"])
-    np.testing.assert_allclose(model.coef_, fitted.coef_, rtol=0.02)
+    np.testing.assert_allclose(model.coef_["age"], fitted.coef_["age"], rtol=0.02)
 
 
 def test_subjects_who_receive_every_arm():
@@ -162,10 +162,13 @@ def test_arms_that_saw_different_patients_are_not_split():
     arm = (table.cumsum(axis=1)[:, :-1] < rng.random((3000, 1))).sum(axis=1)
     y = np.where(arm < 2, 1, -1) * (z[:, 0] + 2 * z[:, 0] ** 2) + rng.normal(size=3000)
     for propensity in (table, None):
-        model = fit(z, y, arm, propensity)
+        model = SCAF(effects="linear", random_state=0).fit(z, y, arm, propensity)
         assert model.balanced_
         assert model.groups_ == [[0, 1], [2, 3]]
-    assert len(SCAF(balance=False, random_state=0).fit(z, y, arm, table).groups_) > 2
+    assert (
+        len(SCAF(effects="linear", balance=False, random_state=0).fit(z, y, arm, table).groups_) > 2
+    )
+    assert fit(z, y, arm, table).groups_ == [[0, 1], [2, 3]]
 
 
 def test_a_curved_main_effect_is_noticed(data):

@@ -6,8 +6,7 @@ import numpy as np
 
 from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.penalties import GroupLasso
-from fusionitr.scaf.ridge import LEAST_NOISE, Fit, Moments, least_squares
-from fusionitr.scaf.settings import Settings
+from fusionitr.scaf.path.moments import Moments
 from fusionitr.solvers.dispatch import warn_unconverged
 from fusionitr.solvers.task import Task
 
@@ -16,31 +15,29 @@ _MOST_STEPS = 25
 _FISTA: dict[str, Any] = {"tol": 1e-6, "max_iter": 20_000}  # enough to tell which columns are 0
 
 
-def screen(moments: Moments, settings: Settings) -> tuple[Ints, Floats]:
+def screen(moments: Moments, blocks: Ints, norm: Any, solver: str) -> tuple[Ints, Floats]:
     """The columns that the group lasso keeps, the intercept first, and their coefficients.
+
+    ``blocks`` gives the covariate of each of the first columns; the intercept is block 0.
 
     Lambda falls from where no covariate is kept until generalised cross-validation,
     ``RSS / (1 - df / n)^2``, stops improving. A lambda is scored by the better of its solution
     and of least squares on its columns, or strong effects would bring in every other covariate.
     """
-    blocks = moments.blocks
     loss = moments.loss(np.arange(len(blocks)))
     weights = np.sqrt(np.bincount(blocks))[blocks] * (blocks > 0)
-    penalty = GroupLasso(settings.group_norm, weights, blocks)
-    options = _FISTA if settings.solver in ("auto", "fista") else {}
-    task = Task(loss, penalty, settings.solver, **options)
-    lam, arms = task.lambda_max, np.arange(moments.n_arms)
+    options = _FISTA if solver in ("auto", "fista") else {}
+    task = Task(loss, GroupLasso(norm, weights, blocks), solver, **options)
     coef, x = np.zeros(loss.shape), np.arange(1)
-    coef[:, x] = least_squares(moments, arms, x).coef  # the solution at the largest lambda
+    coef[:, x] = moments.refit(np.arange(len(coef)), x)[0]  # the solution at the largest lambda
     refits = {x.tobytes(): _refit_gcv(moments, x)}
     best, least = coef, refits[x.tobytes()]
     for step in range(1, _MOST_STEPS):
-        [solution] = warn_unconverged(task(np.array([lam * _STEP**step]), coef))
+        [solution] = warn_unconverged(task(np.array([task.lambda_max * _STEP**step]), coef))
         kept = np.isin(blocks, [0, *blocks[solution.active]])
         coef, x = solution.coef * kept, np.flatnonzero(kept)
-        spare = 1 - _degrees_of_freedom(moments, coef, solution.lam * weights) / moments.n
-        main = solution.shared_coef if moments.offset is None else moments.offset
-        score = _gcv(moments, Fit(arms, x, coef[:, x], main), spare)
+        spare = 1 - _degrees_of_freedom(moments, blocks, coef, solution.lam * weights) / moments.n
+        score = max(2 * loss.quick_value(coef), moments.least) / max(spare, 1e-3) ** 2
         if x.tobytes() not in refits:
             refits[x.tobytes()] = _refit_gcv(moments, x)
         refit = refits[x.tobytes()]
@@ -53,21 +50,18 @@ def screen(moments: Moments, settings: Settings) -> tuple[Ints, Floats]:
 
 
 def _refit_gcv(moments: Moments, x: Ints) -> float:
-    spare = 1 - ((moments.n_arms - 1) * len(x) + moments.width) / moments.n
+    arms = len(moments.sums)
+    spare = 1 - ((arms - 1) * len(x) + len(moments.shared)) / moments.n
     if spare <= 0.2 and len(x) > 1:
         return np.inf
-    return _gcv(moments, least_squares(moments, np.arange(moments.n_arms), x), spare)
+    return moments.refit(np.arange(arms), x)[1] / max(spare, 1e-3) ** 2
 
 
-def _gcv(moments: Moments, fit: Fit, spare: float) -> float:
-    return max(fit.squared_errors(moments).sum() / moments.n, LEAST_NOISE) / max(spare, 1e-3) ** 2
-
-
-def _degrees_of_freedom(moments: Moments, coef: Floats, lams: Floats) -> float:
+def _degrees_of_freedom(moments: Moments, blocks: Ints, coef: Floats, lams: Floats) -> float:
     """Those of the ridge regression with the same solution, and one for each norm that it used."""
-    norms = np.sqrt(np.bincount(moments.blocks, (coef**2).sum(axis=0)))[moments.blocks]
-    x = np.flatnonzero((norms > 0) | (moments.blocks == 0))
-    ridge = moments.n * (lams[x] / np.maximum(norms[x], 1e-12) + 1e-9)
+    norms = np.sqrt(np.bincount(blocks, (coef**2).sum(axis=0)))[blocks]
+    x = np.flatnonzero((norms > 0) | (blocks == 0))
+    ridge = moments.total * (lams[x] / np.maximum(norms[x], 1e-12) + 1e-9)
     inverse = np.linalg.inv(moments.sums[:, x][:, :, x] + np.diag(ridge))
     taken = (1 - np.einsum("akk->ak", inverse) * ridge).mean(axis=0)
-    return float((moments.n_arms - 2) * taken.sum() + len(x) + moments.width)
+    return float((len(coef) - 2) * taken.sum() + len(x) + len(moments.shared))

@@ -1,0 +1,1 @@
+"""The averaging model: its ``prior``, its ``chain``, and the ``readings`` of its posterior."""

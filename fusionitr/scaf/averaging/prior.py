@@ -1,0 +1,68 @@
+"""Every constant of the averaging model's prior. Variances are in units of the noise's."""
+
+import numpy as np
+from scipy.special import gammaln, logsumexp
+
+from fusionitr.inputs.arrays import Floats
+from fusionitr.kernels.gibbs_model import LogNormal, Prior
+
+CONCENTRATION = LogNormal(0.6, 0.5, 1.5)
+"""Of the Chinese restaurant process. At 0 there is one group."""
+SHARE = (1.0, 1.0)
+"""The beta prior of the share of the covariates that are modifiers."""
+INTERCEPT = LogNormal(0.7, np.log(0.3**2), 2.0)
+LEVELS = LogNormal(0.15, np.log(0.2**2), 2.0)
+FRACTION = LogNormal(0.25, np.log(0.05), 1.0)
+MODIFIER_LEVEL, MODIFIER_SD = LogNormal(1.0, np.log(0.2**2), 2.5), 1.0
+MAIN_LEVEL, MAIN_SD = LogNormal(1.0, np.log(0.1**2), 2.5), 2.5
+NOISE_ROWS = 2.0
+"""The prior of the noise's variance is worth this many rows."""
+
+
+def make_prior(
+    arms: int, log_odds: Floats, unit: float, dispersion: bool, by_slopes: bool
+) -> Prior:
+    """The prior for blocks with these log odds of being modifiers.
+
+    ``unit`` is the variance that stands for the noise's. Without ``dispersion`` the noise's
+    variance is known to be 1. Grouped ``by_slopes``, each arm has its own intercept.
+    """
+
+    def scaled(variance: LogNormal) -> LogNormal:
+        return variance._replace(mean=float(variance.mean + np.log(unit)))
+
+    intercept, levels = INTERCEPT, LEVELS
+    if by_slopes:
+        intercept, levels = intercept._replace(chance=0.0), intercept
+    return Prior(
+        partitions=partition_weights(arms),
+        log_odds=log_odds,
+        share=SHARE,
+        intercept=scaled(intercept),
+        levels=scaled(levels),
+        fraction=FRACTION,
+        modifier_level=scaled(MODIFIER_LEVEL),
+        modifier_sd=MODIFIER_SD,
+        main_level=scaled(MAIN_LEVEL),
+        main_sd=MAIN_SD,
+        noise=(NOISE_ROWS, unit) if dispersion else (1e15, 1.0),
+    )
+
+
+def partition_weights(arms: int) -> Floats:
+    """For each number of groups K, the log of the mean of ``c**K Gamma(c) / Gamma(c + M)``.
+
+    The mean is over the concentration ``c``. A partition's prior probability is this weight times
+    ``Gamma(size)`` for each group.
+
+    >>> weight = np.exp(partition_weights(3))  # three arms have five partitions
+    >>> round(2 * weight[1] + 3 * weight[2] + weight[3], 9).item()
+    1.0
+    """
+    chance, mean, sd = CONCENTRATION
+    z = np.linspace(-6, 6, 49)
+    c, groups = np.exp(mean + sd * z), np.arange(arms + 1)[:, None]
+    mass = -(z**2) / 2 - logsumexp(-(z**2) / 2) + np.log(chance)
+    weights = logsumexp(mass + groups * np.log(c) + gammaln(c) - gammaln(c + arms), axis=1)
+    weights[1] = np.logaddexp(weights[1], np.log1p(-chance) - gammaln(arms))
+    return np.asarray(weights)
