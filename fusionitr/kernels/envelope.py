@@ -25,6 +25,16 @@ class Envelope(NamedTuple):
 
 
 @compiled
+def dense_envelope(n: int) -> Envelope:
+    """A whole lower triangle of zeros, with ``n`` rows and any more that its last panel needs."""
+    n += -n % PANEL
+    base = np.empty(n, np.uint32)
+    for i in range(n):
+        base[i] = i * (i + 1) // 2
+    return Envelope(np.zeros(n, np.uint32), base, np.zeros(n * (n + 1) // 2))
+
+
+@compiled
 def narrow_order(start: Index, member: Index, back_start: Index, clique: Index) -> Index:
     """Each unknown's place in a reversed breadth-first order (Cuthill and McKee, 1969).
 

@@ -8,21 +8,19 @@ hold them, and otherwise pass each other. Either event changes the direction by 
 Runs never part here. FISTA's next prox does that, and only its residual decides convergence.
 """
 
-from typing import Any
-
 import numpy as np
 
 from fusionitr.inputs.arrays import Floats, Ints
-from fusionitr.kernels.cholesky import solve_factored
 from fusionitr.kernels.compiling import compiled
 from fusionitr.kernels.quadratic import Quadratic, evaluate
+from fusionitr.kernels.run_system import RunFactor, factorise_runs, solve_runs
 from fusionitr.kernels.total_variation import sort_positions
 from fusionitr.kernels.vectors import add_multiple, assign
 
-RIDGE = 1e-10
-"""Added to a singular Hessian, as a share of its diagonal: flat directions then run to a kink."""
-MAX_RUNS = 4_000
-EAGER = 4.0
+MAX_SHARED = 4_000
+"""The most runs of several arms, which make a dense system."""
+MAX_STUCK = 500
+EAGER = 2.0
 """A Newton step is due once FISTA has run for its cost divided by this."""
 
 
@@ -38,22 +36,22 @@ def fusion_newton(
 ) -> int:
     """The polish of :class:`PairwiseFusion`; see :class:`Kernel`."""
     arms, columns = coef.shape
-    run, level, column = _find_runs(coef)
-    runs, rank = len(level), len(quadratic.low_rank)
+    run, level, column, size = _find_runs(coef)
+    runs, rank, shared = len(level), len(quadratic.low_rank), 0
+    for r in range(runs):
+        shared += size[r] > 1
     # Times in nanoseconds, roughly. Only their ratio matters, and only for speed.
-    iteration = coef.size * (20 + arms + (columns + 2 * rank) / 4)
-    newton = runs**2 * (runs / 70 + rank / 4 + 4) + coef.size * columns
-    due = int(newton / iteration / EAGER) if runs <= MAX_RUNS else 2 * spent
+    iteration = coef.size * (20 + 2 * arms + (columns + 2 * rank) / 4)
+    blocks = (columns + rank) ** 2 * (2 * arms + (runs - shared) / 8)
+    newton = (shared + rank) ** 2 * ((shared + rank) / 50 + 2) + blocks
+    due = int(newton / iteration / EAGER) if shared <= MAX_SHARED else 2 * spent
     if spent < due:
         return due
 
-    try:
-        factor: Any = np.linalg.cholesky(_hessian(quadratic, curvature, run, runs))
-    except Exception:  # rounding has made it indefinite, so FISTA goes on alone
-        return 2 * spent
+    factor = factorise_runs(quadratic, curvature, run, size)
     step, moved = np.zeros(runs), np.empty(coef.shape)
     before = _descent(quadratic, lam, weights, coef, run, step)
-    solve_factored(factor, step)
+    solve_runs(factor, step)
     _travel(factor, lam, weights, run, column, level, step)
     for a in range(arms):
         for k in range(columns):
@@ -66,12 +64,12 @@ def fusion_newton(
 
 
 @compiled
-def _find_runs(coef: Floats) -> tuple[Ints, Floats, Ints]:
-    """Each entry's run, and each run's level and column. Runs are sorted by column, then level."""
+def _find_runs(coef: Floats) -> tuple[Ints, Floats, Ints, Ints]:
+    """Each entry's run, and each run's level, column and size. They rise by column, then level."""
     arms, columns = coef.shape
     run, level = np.empty(coef.shape, np.intp), np.empty(coef.size)
     column, order, values = np.empty(coef.size, np.intp), np.empty(arms, np.intp), np.empty(arms)
-    last = -1
+    size, last = np.zeros(coef.size, np.intp), -1
     for k in range(columns):
         for a in range(arms):
             values[a] = coef[a, k]
@@ -80,33 +78,8 @@ def _find_runs(coef: Floats) -> tuple[Ints, Floats, Ints]:
             if i == 0 or values[order[i]] != level[last]:
                 last += 1
                 level[last], column[last] = values[order[i]], k
-            run[order[i], k] = last
-    return run, level[: last + 1], column[: last + 1]
-
-
-@compiled
-def _hessian(quadratic: Quadratic, curvature: Floats, run: Ints, runs: int) -> Floats:
-    """The lower triangle of the loss's Hessian in the runs' levels."""
-    gram, low_rank, _, _ = quadratic
-    arms, columns = run.shape
-    hessian = np.zeros((runs, runs))
-    for k in range(columns):
-        for a in range(arms):
-            i = run[a, k]
-            hessian[i, i] += RIDGE * curvature[a, k]
-            for j in range(k + 1):
-                hessian[i, run[a, j]] += gram[a, k, j]
-    pooled = np.zeros((len(low_rank), runs))
-    for r in range(len(low_rank)):
-        for a in range(arms):
-            for k in range(columns):
-                pooled[r, run[a, k]] += low_rank[r, a * columns + k]
-    for i in range(runs):
-        for r in range(len(low_rank)):
-            entry = pooled[r, i]
-            for j in range(i + 1):
-                hessian[i, j] -= entry * pooled[r, j]
-    return hessian
+            run[order[i], k], size[last] = last, size[last] + 1
+    return run, level[: last + 1], column[: last + 1], size[: last + 1]
 
 
 @compiled
@@ -132,7 +105,7 @@ def _descent(
 
 @compiled
 def _travel(
-    factor: Floats,
+    factor: RunFactor,
     lam: float,
     weights: Floats,
     run: Ints,
@@ -143,13 +116,13 @@ def _travel(
     """Move ``level`` by ``step``, which is corrected at each kink. Runs that stick are renamed."""
     runs, stuck = len(level), 0
     order, response = np.arange(runs), np.empty(runs)
-    held = np.empty((runs, runs))  # the directions that sticking has ruled out
+    held = np.empty((min(runs, MAX_STUCK), runs))  # the directions that sticking has ruled out
     for _ in range(4 * runs):
         i, share = _next_meeting(order[: runs - stuck], column, level, step)
         for r in range(runs):
             level[r] += share * step[r]
             step[r] *= 1 - share
-        if i < 0:
+        if i < 0 or stuck == len(held):
             return
         low, high = order[i], order[i + 1]
         level[high] = level[low]
@@ -161,7 +134,7 @@ def _travel(
         # How all levels respond to a unit force that pushes these two apart.
         for r in range(runs):
             response[r] = int(r == high) - int(r == low)
-        solve_factored(factor, response)
+        solve_runs(factor, response)
         for m in range(stuck):
             add_multiple(response, held[m, low] - held[m, high], held[m])
         give = response[high] - response[low]
