@@ -14,6 +14,7 @@ from fusionitr.scaf import SCAF
 from fusionitr.study import Study, simulation_study
 
 _ROUNDS = 4  # of simulations on either side of the current answer
+_STEPS = 4  # sizes to a doubling, so that runs gather at a few
 _SPREAD = 1.25  # how far to either side
 
 
@@ -126,7 +127,8 @@ def plan_trial(
             "random_state": random_state + len(done),
             "new_patients": 2000,
         } | options
-        size = round(np.clip(n, smallest, largest))
+        step = max(round(_STEPS * np.log2(n / smallest)), 0)
+        size = min(round(smallest * 2 ** (step / _STEPS)), largest)
         study = simulation_study({"planned": estimator}, {"world": world}, size, count, **settings)
         if study.runs[measure].isna().any():
             raise InputError("This estimator has no groups_, so plan for a regret.")

@@ -108,13 +108,17 @@ class Fits:
         return Fits(estimate, sandwich, pooled, noise, df, self.most_df)
 
     def spread(self, column: int) -> Contrasts:
-        """All differences between the sets in one coefficient, as a single vector."""
+        """All differences between the sets in one coefficient, as a single vector.
+
+        The degrees of freedom are those of Welch's analysis of variance, at equal weights.
+        """
         known = np.flatnonzero(~np.isnan(self.estimate[:, column]))
         basis = np.eye(len(self.estimate))[known[1:]] - np.eye(len(self.estimate))[known[:1]]
         sandwich, pooled = (
             (basis @ V[:, column, :, column] @ basis.T)[None] for V in (self.sandwich, self.pooled)
         )
-        df = min((1 / self.df[known, column]).sum() ** -1 * len(known) ** 2, self.most_df)
+        count, unsure = len(known), np.sum(1 / self.df[known, column])
+        df = min((count**2 - 1) / (3 * (1 - 1 / count) ** 2 * unsure), self.most_df)
         estimate = basis @ np.nan_to_num(self.estimate[:, column])
         return Contrasts(estimate[None], sandwich, pooled, np.full((1, len(basis)), df))
 

@@ -32,5 +32,5 @@ def plot_power(plan: Any, ax: Axes | None = None) -> Axes:
         ax.set(ylim=(-0.02, 1.02), ylabel="Chance of finding the groups")
     else:
         ax.set(ylim=(0, None), ylabel="Mean regret")
-    ax.set_title(repr(plan), size=9)
+    ax.set_title(repr(plan).replace(" (", "\n("), size=10)
     return ax
