@@ -92,7 +92,7 @@ def run(kind: str, gap: str, seed: int) -> dict[str, Any]:
     adjusted, terms = prepared(model, data.arguments, seed)
     truth, ranked = means.mean(axis=0), 1 + np.argsort(adjusted.means.estimate[:, 0])
     partitions = {
-        "forced": model.groups_ if len(model.groups_) > 1 else model.tree_.cut(2),
+        "forced": model.groups_ if len(model.groups_) > 1 else last_split(model),
         "deceiving": [ranked[:5].tolist(), ranked[5:].tolist()],
     }
     row: dict[str, Any] = {"kind": kind, "gap": gap, "groups": len(model.groups_)}
@@ -104,6 +104,12 @@ def run(kind: str, gap: str, seed: int) -> dict[str, Any]:
     if gap == "0.8":
         row["false equivalence"] = false_equivalence(adjusted, terms, ranked, np.ptp(truth))
     return row | dict(judge_arms(adjusted, truth))
+
+
+def last_split(model: SCAF) -> list[list[int]]:
+    """The coarsest cut of the tree that has several groups: what ``n_groups`` would force."""
+    counts = model.tree_.levels.max(axis=1) + 1
+    return model.tree_.cut(n_groups=int(counts[counts > 1].min()))
 
 
 def true_slopes(terms: Terms, data: Sample, Z: Floats, means: Floats) -> Floats:

@@ -111,8 +111,7 @@ def compare_groups(
         check_between(margin, "margin")
     data = (X, y, treatment, propensity, subject, sample_weight)
     trial = fitted_trial(model, *data, event=event, exposure=exposure)
-    horizon = getattr(model, "horizon_", None)
-    adjusted = Adjusted.of(trial, horizon, model.propensity_model, random_state)
+    adjusted = Adjusted.of(trial, model.horizon_, model.propensity_model, random_state)
     return compare_partition(adjusted, Terms.of(model, X, trial), model.groups_, margin, level)
 
 

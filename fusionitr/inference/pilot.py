@@ -157,6 +157,4 @@ def pilot_world(
     for members in model.groups_:
         arms = arm_index(pilot.treatments).get_indexer(members)
         means[:, arms] = np.average(means[:, arms], 1, pilot.arm_sizes[arms], keepdims=True)
-    return PilotWorld(
-        model, pilot, means, on_scale(pilot, getattr(model, "horizon_", None))[0].y - own
-    )
+    return PilotWorld(model, pilot, means, on_scale(pilot, model.horizon_)[0].y - own)
