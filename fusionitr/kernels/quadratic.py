@@ -53,4 +53,4 @@ def translated(quadratic: Quadratic, offset: Floats) -> Quadratic:
     """The quadratic ``B -> f(B + offset)``."""
     gradient = np.empty(quadratic.moment.shape)
     constant = evaluate(quadratic, np.zeros(gradient.shape) + offset, gradient)
-    return quadratic._replace(moment=-gradient, constant=constant)
+    return Quadratic(quadratic.gram, quadratic.low_rank, -gradient, constant)

@@ -9,11 +9,10 @@ import numpy as np
 from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Bools, Floats, Ints
 from fusionitr.inputs.labels import rows_by_arm
+from fusionitr.kernels.step_sizes import NEGLIGIBLE, with_stand_ins
 from fusionitr.losses.conic import solve_accurately
 from fusionitr.losses.data import Data
 from fusionitr.losses.descent import best_coordinates, lowest
-from fusionitr.losses.model import with_stand_ins
-from fusionitr.losses.schur import NEGLIGIBLE
 from fusionitr.losses.span import Span
 
 ROUNDING = 1e-14

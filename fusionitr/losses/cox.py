@@ -7,11 +7,9 @@ import cvxpy as cp
 import numpy as np
 
 from fusionitr.errors import InputError
-from fusionitr.inputs.arrays import Floats
+from fusionitr.inputs.arrays import Floats, Ints
+from fusionitr.kernels.risk_sets import breslow, by_period
 from fusionitr.losses.base import Loss
-
-PERIODS = 8
-"""The Hessian is that of a baseline hazard which is free in this many periods."""
 
 
 class Cox(Loss):
@@ -39,13 +37,12 @@ class Cox(Loss):
     def __init__(self, *data: Any, event: Any = None, **named: Any) -> None:
         super().__init__(*data, **named)
         self.event = _as_events(self, event)
-        self._total, times = self.frequency.sum(), np.unique(self.y[self.event])
-        self._observed, self._log_frequency = self.share * self.event, np.log(self.frequency)
-        # A row is at risk at the first `_reach` event times. In `_order`, the latest come first.
+        times, self._total = np.unique(self.y[self.event]), self.frequency.sum()
+        self._observed = self.share * self.event
         self._reach = np.searchsorted(times, self.y, side="right")
-        self._order = np.argsort(-self._reach, kind="stable")
-        self._last_at_risk = np.bincount(self._reach)[:0:-1].cumsum()[::-1] - 1
-        self._deaths = np.bincount(self._reach, self.frequency * self.event)[1:]
+        self._deaths = np.bincount(self._reach, self._observed)[1:]
+        self._sets = (self.share, self._reach, np.argsort(-self._reach), self._deaths)
+        self._constant = self._deaths.sum() * np.log(self._total)
 
     def expression(self, eta: cp.Expression) -> cp.Expression:
         """Breslow's full likelihood, whose minimum over the baseline hazard is the partial one.
@@ -53,8 +50,10 @@ class Cox(Loss):
         ``log_hazard`` is the log cumulative hazard at each event time. The risk sets themselves
         would take a number of cones that is quadratic in n.
         """
-        at_risk, deaths = np.flatnonzero(self._reach), self._deaths / self._total
-        start = self._log_hazard(0 * self.y)
+        at_risk, deaths = np.flatnonzero(self._reach), self._deaths
+        start = np.log(
+            np.cumsum(deaths / np.bincount(self._reach, self.share)[:0:-1].cumsum()[::-1])
+        )
         log_hazard = start + cp.Variable(len(deaths))
         value = self.share[at_risk] @ cp.exp(eta[at_risk] + log_hazard[self._reach[at_risk] - 1])
         value -= self._observed @ eta + deaths @ log_hazard
@@ -63,11 +62,11 @@ class Cox(Loss):
         return value + self.minimum - deaths.sum()
 
     def evaluate(self, eta: Floats) -> float:
-        return float(self._deaths @ self._log_risk(eta) / self._total - self._observed @ eta)
+        return float(self._breslow(eta)[0] + self._constant - self._observed @ eta)
 
     def derivatives(self, eta: Floats) -> tuple[Floats, Floats]:
         """Expected less observed events; and the expected, which lie above the Hessian."""
-        expected = self.share * np.exp(eta + np.append(-np.inf, self._log_hazard(eta))[self._reach])
+        expected = self._breslow(eta)[1]
         return expected - self._observed, expected
 
     def coupling(self, eta: Floats) -> Floats:
@@ -75,16 +74,11 @@ class Cox(Loss):
 
         With one period for each event time this would give the Hessian itself.
         """
-        log_hazard, ends = self._log_hazard(eta), self._period_ends
-        reached = np.append(-np.inf, log_hazard)[self._reach]
-        expected = self.share * np.exp(eta + np.minimum(log_hazard[ends, None], reached))
-        expected[1:] -= expected[:-1].copy()
-        deaths = np.diff(self._deaths.cumsum()[ends], prepend=0.0) / self._total
-        return expected / np.sqrt(deaths)[:, None]
+        return by_period(*self._breslow(eta)[1:], self._reach, *self._periods)
 
     @cached_property
     def minimum(self) -> float:
-        return float(self._deaths @ np.log(self._deaths) / self._total)
+        return float(self._deaths @ np.log(self._deaths) + self._constant)
 
     def guess(self) -> Floats:
         return 0 * self.y
@@ -94,19 +88,21 @@ class Cox(Loss):
         """The hazard, relative to that of a predictor of 0."""
         return np.exp(eta)
 
-    def _log_risk(self, eta: Floats) -> Floats:
-        """``log sum w * exp(eta)`` over each risk set."""
-        return np.logaddexp.accumulate((eta + self._log_frequency)[self._order])[self._last_at_risk]
-
-    def _log_hazard(self, eta: Floats) -> Floats:
-        """The log of Breslow's cumulative hazard at each event time."""
-        return np.logaddexp.accumulate(np.log(self._deaths) - self._log_risk(eta))
+    def _breslow(self, eta: Floats) -> tuple[float, Floats, Floats]:
+        if np.shape(eta) != self.y.shape:
+            raise InputError(f"eta must have shape {self.y.shape}, not {np.shape(eta)}.")
+        return breslow(np.ascontiguousarray(eta, dtype=float), *self._sets)
 
     @cached_property
-    def _period_ends(self) -> Any:
-        return np.unique(
-            np.ceil(np.linspace(0, len(self._deaths), PERIODS + 1)[1:]).astype(int) - 1
-        )
+    def _periods(self) -> tuple[Ints, Floats]:
+        """Each event time's period, and the periods' factors.
+
+        Risk sets change fastest at the ends, so the periods are even in the log odds of the rank.
+        """
+        times = len(self._deaths)
+        odds = (np.arange(1, times + 1) + times / 30) / np.arange(times, 0, -1)
+        period = np.unique(np.floor(2 * np.log(odds)), return_inverse=True)[1]
+        return period, np.bincount(period, self._deaths) ** -0.5
 
 
 def _as_events(loss: Loss, event: Any) -> np.ndarray:

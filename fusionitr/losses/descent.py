@@ -25,8 +25,7 @@ class Descent:
 
     def __init__(self, loss: Any, eta: Floats, spread: float) -> None:
         self.loss, self.spread, self.damping = loss, spread, FIRST_DAMPING
-        self.value = loss.evaluate(eta)
-        self._arrive(eta)
+        self._arrive(eta, loss.evaluate(eta))
         if not (np.shape(self.first) == np.shape(self.second) == eta.shape):
             raise InputError(
                 f"{type(loss).__name__}.derivatives must return two arrays of shape {eta.shape}."
@@ -38,7 +37,10 @@ class Descent:
 
     def refresh(self) -> None:
         """Take the Hessian at the current predictor."""
-        self.weights = np.maximum(self.second, abs(self.first) * (self.damping / self.spread))
+        steepness, size = abs(self.first), abs(self.eta)
+        self.weights = np.maximum(self.second, steepness * (self.damping / self.spread))
+        self.bulk = (self.weights * size).dot(size)
+        self._rounding = 1e-13 * (abs(self.value) + steepness.dot(size))
         self.coupling = self.loss.coupling(self.eta)
 
     def advance(self, move: Floats) -> float:
@@ -47,29 +49,26 @@ class Descent:
         That step lowers the linear term plus the penalty by at least ``bend = move' H move``. So
         the objective falls if the loss rises above its tangent by less, whatever the penalty.
         """
-        bend = self.weights @ (move * move)
+        bend, slope = (self.weights * move).dot(move), self.first.dot(move)
         if len(self.coupling):
-            bend -= np.sum((self.coupling @ move) ** 2)
-        slope, length = self.first @ move, 1.0
-        rounding = 1e-14 * (abs(self.value) + abs(self.first) @ abs(self.eta))
-        eta = self.eta + move
-        with np.errstate(all="ignore"):
-            while length > 1e-12:
+            coupled = self.coupling.dot(move)
+            bend -= coupled.dot(coupled)
+        length, eta, value = 1.0, self.eta + move, self.value + slope + bend / 2
+        while bend > self._rounding:  # or else the loss's values could not tell
+            with np.errstate(all="ignore"):
                 value = self.loss.evaluate(eta)
-                if value - self.value - length * slope <= 0.9 * length * bend + rounding:
-                    break
-                length /= 2
-                eta = self.eta + length * move
-            else:
+            if value - self.value - length * slope <= 0.9 * length * bend + self._rounding:
+                break
+            if (length := length / 2) < 1e-12:
                 return 0.0
-        self.value = value
+            eta = self.eta + length * move
         factor = 0.1 if length == 1 else 4 / length
         self.damping = min(max(factor * self.damping, LEAST_DAMPING), 1.0)
-        self._arrive(eta)
+        self._arrive(eta, value)
         return length
 
-    def _arrive(self, eta: Floats) -> None:
-        self.eta = eta
+    def _arrive(self, eta: Floats, value: float) -> None:
+        self.eta, self.value = eta, float(value)
         self.first, self.second = self.loss.derivatives(eta)
 
 

@@ -2,11 +2,9 @@
 
 from functools import cached_property
 
-import numpy as np
-
 from fusionitr.inputs.arrays import Floats
 from fusionitr.kernels.quadratic import Quadratic
-from fusionitr.losses.schur import NEGLIGIBLE
+from fusionitr.kernels.step_sizes import majorise, with_stand_ins
 
 
 class Hessian:
@@ -18,22 +16,12 @@ class Hessian:
     @cached_property
     def curvature(self) -> Floats:
         """The diagonal of each arm's Gram matrix; a stand-in where an arm has no information."""
-        return with_stand_ins(np.einsum("akk->ak", self.gram))
+        return with_stand_ins(self.gram.diagonal(0, 1, 2).copy())
 
     @cached_property
     def metric(self) -> Floats:
-        """(M, d) inverse step sizes: each arm's curvatures, scaled to lie above its Gram matrix.
-
-        The scale bounds the largest eigenvalue of the arm's correlation matrix ``I + C`` by
-        ``1 + trace(C**16) ** (1 / 16)``, which is close and far cheaper than the eigenvalue.
-        """
-        inverse = self.curvature**-0.5
-        power = self.gram * inverse[:, :, None]
-        power *= inverse[:, None, :]
-        np.einsum("akk->ak", power)[:] = 0
-        for _ in range(3):
-            power = power @ power
-        return self.curvature * (1 + np.einsum("ajk,ajk->a", power, power) ** (1 / 16))[:, None]
+        """(M, d) inverse step sizes, which lie above the Gram matrices."""
+        return majorise(self.gram, self.curvature)
 
 
 class Model:
@@ -52,12 +40,3 @@ class Model:
     @property
     def metric(self) -> Floats:
         return self.hessian.metric
-
-
-def with_stand_ins(diagonal: Floats) -> Floats:
-    """(M, d) curvatures, with a hundredth of the column's mean in place of each that is 0."""
-    typical = diagonal.sum(axis=0) / len(diagonal)
-    known = diagonal > NEGLIGIBLE * typical
-    if known.all():
-        return diagonal.copy()
-    return np.where(known, diagonal, np.where(typical > 0, 1e-2 * typical, 1.0)).copy()

@@ -6,9 +6,7 @@ import numpy as np
 
 from fusionitr.inputs.arrays import Bools, Floats
 from fusionitr.kernels.quadratic import Quadratic
-
-NEGLIGIBLE = 1e-12
-"""A sum of squares below this share of its peers is rounding error."""
+from fusionitr.kernels.step_sizes import NEGLIGIBLE
 
 
 class Profile(NamedTuple):

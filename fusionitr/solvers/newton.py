@@ -20,10 +20,10 @@ from fusionitr.solvers.problem import Problem, QuadraticSolver
 
 FIRST_ERROR = 1e-2
 """The error that is assumed at a new lambda, and the most that is assumed after a step."""
-FORCING = 1e-2
+FORCING = 1e-3
 """The inner tolerance, as a share of the last step's error."""
-STALE = 1e-4
-"""The Hessian is kept while the error is below this, and each step gains a digit."""
+STALE = 1e-6
+"""The Hessian is kept while the error is below this, and falls threefold with each step."""
 SUSPECT = 8
 """After this many steps at one lambda, the answer is tested for running off to infinity."""
 
@@ -72,7 +72,7 @@ class Newton:
             n_iter, residual = n_iter + int(found[1][0]), float(found[2][0]) + error
             if residual <= self.tol or n_iter >= self.max_iter or not point.length:
                 break
-            if error > STALE or error > max(last_error / 10, self.tol):
+            if error > STALE or error > max(last_error / 3, self.tol):
                 point.refresh()
         if len(visited) == SUSPECT and not self.problem.loss.coercive:
             self._refuse_endless_descent(point, float(lam[0]), *visited[0])
