@@ -4,7 +4,7 @@ It gets a sparse design with the rows sorted by arm, and the fastest pair of tol
 accurate, from a grid of decades.
 """
 
-import json, time; time.perf_counter=time.process_time #TMP
+import json
 import statistics
 import sys
 import time
@@ -37,9 +37,9 @@ def path(X, y, treatment, lams, tol, irls_tol):
 def timed(problem, tolerances):
     """The seconds and coefficients of one run, or None if it is not accurate."""
     X, y, treatment, lams = (problem[name] for name in ("X", "y", "treatment", "lams"))
-    began = time.perf_counter()
+    began = time.process_time()
     found = path(X, y, treatment, lams, *tolerances)
-    seconds = time.perf_counter() - began
+    seconds = time.process_time() - began
     coefs = found.toarray().reshape(found.shape[0], X.shape[1], -1).transpose(0, 2, 1)
     predictors = [(X * coef[treatment]).sum(axis=1) for coef in coefs]
     losses = [np.mean(np.logaddexp(0, eta) - y * eta) for eta in predictors]
