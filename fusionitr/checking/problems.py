@@ -1,15 +1,17 @@
 """The standard problems: seeded, random, and awkward in the ways that real data are."""
 
+import copy
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from fusionitr.checking.outcomes import with_outcome
 from fusionitr.errors import InputError
-from fusionitr.inputs.arrays import Floats, Ints
-from fusionitr.losses import LeastSquares
-from fusionitr.penalties import AnyPenalty, Concave, Penalty
+from fusionitr.inputs.arrays import Bools, Floats, Ints
+from fusionitr.losses import LeastSquares, Loss, loss_class
+from fusionitr.penalties import AnyPenalty, Concave
 from fusionitr.solvers.problem import Problem
 
 TRAITS = {
@@ -23,14 +25,16 @@ TRAITS = {
 }
 """The difficulties. Each problem has each of them with probability 0.4."""
 
-PenaltyMaker: TypeAlias = Callable[[list[str], np.random.Generator], Penalty]
+PenaltyMaker: TypeAlias = Callable[[list[str], np.random.Generator], AnyPenalty]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class StandardProblem:
     """Minimise over the (M, d) matrix ``B``, and over ``theta``::
 
-        sum_i w[i] * (y[i] - shared[i] @ theta - X[i] @ B[arm[i]])**2 / (2 * n) + lam * penalty(B)
+        loss(eta) + lam * penalty(B),  where eta[i] = shared[i] @ theta + X[i] @ B[arm[i]]
+
+    By default the loss is ``sum_i w[i] * (y[i] - eta[i])**2 / (2 * n)``.
 
     Attributes
     ----------
@@ -44,8 +48,10 @@ class StandardProblem:
     penalty : Penalty
         A fusion or a group lasso has its weights in ``penalty.weights``.
     lam : float
-    loss : LeastSquares
-        The same data, ready for :func:`~fusionitr.solve`.
+    loss : Loss
+        The same data, ready for :func:`~fusionitr.solve`. Huber's has its ``delta``.
+    offset, event : (n,) arrays or None
+        For the Poisson loss and for Cox's.
     """
 
     seed: int
@@ -55,9 +61,11 @@ class StandardProblem:
     arm: Ints
     shared: Floats
     sample_weight: Floats
-    penalty: Penalty
+    penalty: AnyPenalty
     lam: float
-    loss: LeastSquares
+    loss: Loss
+    offset: Floats | None = None
+    event: Bools | None = None
 
     @property
     def n_arms(self) -> int:
@@ -72,7 +80,11 @@ class StandardProblem:
 
 
 def standard_problem(
-    seed: int, penalty: Penalty | PenaltyMaker, without: Collection[str] = ()
+    seed: int,
+    penalty: AnyPenalty | PenaltyMaker,
+    without: Collection[str] = (),
+    *,
+    loss: Any = "squared",
 ) -> StandardProblem:
     """The standard problem with this number: 2 to 40 arms and 1 to 8 columns, most of them small.
 
@@ -85,6 +97,8 @@ def standard_problem(
         One that defines ``sizes`` and ``reweighted`` is given random weights.
     without : names from ``TRAITS``
         Difficulties to leave out.
+    loss : "squared", "logistic", "poisson", "huber", "cox" or a subclass of Loss
+        A subclass gets the outcomes of the built-in loss that it extends, or else continuous ones.
 
     Examples
     --------
@@ -96,33 +110,41 @@ def standard_problem(
     without = [without] if isinstance(without, str) else without
     if unknown := [name for name in without if name not in TRAITS]:
         raise InputError(f"There are no traits {unknown}; the traits are {list(TRAITS)}.")
-    rng, penalty_rng, lam_rng = np.random.default_rng(seed).spawn(3)
+    kind = loss_class(loss)
+    rng, penalty_rng, lam_rng, outcome_rng = np.random.default_rng(seed).spawn(4)
     traits = tuple(name for name in TRAITS if rng.random() < 0.4 and name not in without)
     arms = int(rng.integers(13, 41) if rng.random() < 0.1 else rng.integers(2, 13))
     columns = int(rng.integers(1, 9) if rng.random() < 0.2 else rng.integers(1, 5))
 
     X, arm = _design(rng, traits, arms, columns)
     shared = _shared(rng, X) if "shared" in traits else X[:, :0]
-    y = _outcome(rng, X, arm, shared)
+    signal = _signal(rng, X, arm, shared)
+    y = signal + 10 ** rng.uniform(-2, 0.5) * rng.normal(size=len(arm))
     weight = _row_weights(rng, arm) if "row weights" in traits else np.ones(len(y))
     if "scaled" in traits:
         X, shared, y = (part * 10 ** rng.uniform(-3, 3, part.shape[1:]) for part in (X, shared, y))
     labels = np.array([f"arm {a:02d}" for a in range(arms)])
-    loss = LeastSquares(X, y, labels[arm], shared if shared.size else None, weight)
+    squares = LeastSquares(X, y, labels[arm], shared, weight)
 
     if callable(penalty) and not isinstance(penalty, type):
         penalty = penalty(labels.tolist(), penalty_rng)
     if not isinstance(penalty, AnyPenalty):
         raise InputError(f"penalty must be an instance of a Penalty, not {penalty!r}.")
-    penalty = penalty.bind(loss.treatments, loss.columns)
-    penalty = with_random_weights(penalty, loss.shape, penalty_rng, "penalty weights" in traits)
-    lam = _lambda(lam_rng, loss, penalty.convex)
-    return StandardProblem(seed, traits, X, y, arm, shared, weight, penalty, lam, loss)
+    penalty = penalty.bind(squares.treatments, squares.columns)
+    penalty = with_random_weights(penalty, squares.shape, penalty_rng, "penalty weights" in traits)
+    lam_draws = copy.deepcopy(lam_rng)
+    # A concave form's weights may fall to 0, which leaves as much unpenalised as lambda 0 does.
+    acts = 0.0 if isinstance(penalty, Concave) else _lambda(lam_draws, Problem(squares, penalty))
+    data = {"X": X, "y": y, "arm": arm, "shared": shared, "sample_weight": weight}
+    data = with_outcome(kind, outcome_rng, data, signal, Problem(squares, penalty.convex), acts)
+    loss = kind(treatment=labels[data["arm"]], **{k: v for k, v in data.items() if k != "arm"})
+    lam = _lambda(lam_rng, Problem(loss, penalty.convex))
+    return StandardProblem(seed, traits, penalty=penalty, lam=lam, loss=loss, **data)
 
 
 def with_random_weights(
-    penalty: Penalty, shape: tuple[int, ...], rng: np.random.Generator, unequal: bool = True
-) -> Penalty:
+    penalty: Any, shape: tuple[int, ...], rng: np.random.Generator, unequal: bool = True
+) -> Any:
     """The penalty with each term's weight multiplied by a random factor, if it has terms."""
     if isinstance(penalty, Concave):
         return penalty.around(with_random_weights(penalty.base, shape, rng, unequal))
@@ -168,13 +190,12 @@ def _shared(rng: np.random.Generator, X: Floats) -> Floats:
     return np.column_stack([own, rng.normal(size=(len(X), rng.integers(own.size == 0, 3)))])
 
 
-def _outcome(rng: np.random.Generator, X: Floats, arm: Ints, shared: Floats) -> Floats:
-    """Arms in a few groups, columns with and without an effect, and much or little noise."""
+def _signal(rng: np.random.Generator, X: Floats, arm: Ints, shared: Floats) -> Floats:
+    """Arms in a few groups, and columns with and without an effect."""
     arms, columns = arm.max() + 1, X.shape[1]
     centres = rng.normal(size=(rng.integers(2, 5), columns)) * (rng.random(columns) < 0.7)
     coef = centres[rng.integers(len(centres), size=arms)]
-    signal = np.einsum("ik,ik->i", X, coef[arm]) + shared @ rng.normal(size=shared.shape[1])
-    return signal + 10 ** rng.uniform(-2, 0.5) * rng.normal(size=len(arm))
+    return np.einsum("ik,ik->i", X, coef[arm]) + shared @ rng.normal(size=shared.shape[1])
 
 
 def _row_weights(rng: np.random.Generator, arm: Ints) -> Floats:
@@ -183,11 +204,17 @@ def _row_weights(rng: np.random.Generator, arm: Ints) -> Floats:
     return weight / weight.mean()
 
 
-def _lambda(rng: np.random.Generator, loss: LeastSquares, penalty: Penalty) -> float:
+def _lambda(rng: np.random.Generator, problem: Problem) -> float:
     """Near where a column's coefficients cost as much in the penalty as they could explain."""
-    problem = Problem(loss, penalty)
-    probe = rng.normal(size=loss.shape) * problem.units
-    costs = np.array([abs(penalty.value(probe * only)) for only in np.eye(loss.shape[1])])
+    penalty, shape, units = problem.cached, problem.loss.shape, problem.units
+
+    def cost(coef: Floats) -> float:
+        if penalty.value(coef) == np.inf and penalty.terms(shape):  # meet the constraints first
+            coef = penalty.prox_diagonal(coef, np.zeros(shape) + 1e-9 * units**2)
+        return abs(penalty.value(coef))
+
+    probe = rng.normal(size=shape) * units
+    costs = np.array([cost(probe * only) for only in np.eye(shape[1])])
     costs = costs[(costs > 0) & np.isfinite(costs)]
     balance = problem.baseline / (costs if costs.size else np.ones(1))
     within = rng.choice(balance) * 10 ** rng.uniform(-2.5, 0.5)

@@ -12,24 +12,26 @@ import pandas as pd
 
 from fusionitr.checking.problems import TRAITS, PenaltyMaker, StandardProblem, standard_problem
 from fusionitr.errors import InputError
-from fusionitr.penalties import Penalty
+from fusionitr.penalties import AnyPenalty
 from fusionitr.solvers import Solution, Verification, certify, verify
+from fusionitr.solvers.verdict import OBJECTIVE_GAP
 
 CERTIFICATE = 1e-7
-"""The largest optimality residual that passes where no conic solver is accurate."""
+"""The largest optimality residual that passes where there is no reference and no proof."""
 
 Solver = Callable[[StandardProblem], Any]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SolverCheck:
-    """What :func:`check_solver` found.
+    """What :func:`check_solver` found. It is true only if it passed.
 
     Attributes
     ----------
     table : DataFrame
-        One row for each problem, indexed by its seed: its size, the objective gap, the optimality
-        residual, the distances from the reference, whether the groups agree, and the fault if any.
+        One row for each problem, indexed by its seed: its size, the objective and duality gaps,
+        the optimality residual, the distances from the reference, whether the groups agree, and
+        the fault if any.
     problems : dict from seed to StandardProblem
     """
 
@@ -44,8 +46,15 @@ class SolverCheck:
 
     @property
     def passed(self) -> bool:
-        """Whether nothing failed, and at least one problem had an accurate reference."""
-        return self.failures.empty and bool(self.table["reference"].any())
+        """Whether nothing failed, and at least one problem had an accurate reference or a proof."""
+        return self.failures.empty and bool(self._judged.any())
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    @property
+    def _judged(self) -> pd.Series:
+        return self.table["reference"] | (self.table["duality gap"] <= OBJECTIVE_GAP)
 
     @property
     def smallest_failure(self) -> StandardProblem | None:
@@ -57,12 +66,20 @@ class SolverCheck:
         verdict = "Passed on all" if self.passed else "Inconclusive on all"
         verdict = verdict if failures.empty else f"Failed on {len(failures)} of"
         lines = [f"{verdict} {len(table)} problems."]
-        for name in ("objective gap", "residual", "coef distance", "fitted distance"):
+        for name in (
+            "objective gap",
+            "duality gap",
+            "residual",
+            "coef distance",
+            "fitted distance",
+        ):
             if len(found := table[name].dropna()):
                 lines.append(f"  {name:<16} median {found.median():8.1e}, worst {found.max():8.1e}")
         if len(same := table["same groups"].dropna()):
             lines.append(f"  {'same groups':<16} {same.sum()} of {len(same)}")
-        if missing := int((~table["reference"] & table["residual"].notna()).sum()):
+        if proved := int((self._judged & ~table["reference"]).sum()):
+            lines.append(f"  {proved} had no accurate reference and were proved by duality.")
+        if missing := int((~self._judged & (table["fault"] == "")).sum()):
             lines.append(f"  {missing} had no accurate reference and were judged by the residual.")
         if not failures.empty:
             lines += [
@@ -88,21 +105,22 @@ class SolverCheck:
 
 def check_solver(
     solver: Solver,
-    penalty: Penalty | PenaltyMaker,
+    penalty: AnyPenalty | PenaltyMaker,
     n_problems: int = 40,
     *,
+    loss: Any = "squared",
     without: Collection[str] = (),
     max_gap: float | None = None,
     first_seed: int = 0,
 ) -> SolverCheck:
-    """Run ``solver`` on the standard problems, and compare each answer with Clarabel's and SCS's.
+    """Run ``solver`` on the standard problems, and check each answer as ``verify`` does.
 
     Parameters
     ----------
     solver : function
         Takes a :class:`StandardProblem` and returns the (M, d) coefficients, or a ``Solution``.
         An exception counts as a failure on that problem.
-    penalty, without
+    penalty, loss, without
         As for :func:`standard_problem`. Leave out the traits that the solver does not support.
     max_gap : float, optional
         Judge by the relative objective gap alone, at this tolerance. By default each answer must
@@ -124,7 +142,7 @@ def check_solver(
     if max_gap is not None and not max_gap >= 0:
         raise InputError(f"max_gap must be a number that is not negative, not {max_gap!r}.")
     seeds = range(first_seed, first_seed + n_problems)
-    problems = {seed: standard_problem(seed, penalty, without) for seed in seeds}
+    problems = {seed: standard_problem(seed, penalty, without, loss=loss) for seed in seeds}
     rows = [judge(solver, problem, max_gap) for problem in problems.values()]
     return SolverCheck(pd.DataFrame(rows).set_index("seed"), problems)
 
@@ -134,7 +152,9 @@ def judge(solver: Solver, problem: StandardProblem, max_gap: float | None = None
     (n, d), loss = problem.X.shape, problem.loss
     row: dict[str, Any] = {"seed": problem.seed, "rows": n, "arms": problem.n_arms, "columns": d}
     row |= {"lam": problem.lam, "traits": ", ".join(problem.traits), "reference": False}
-    row |= dict.fromkeys(("objective gap", "residual", "coef distance", "fitted distance"), np.nan)
+    row |= dict.fromkeys(
+        ("objective gap", "duality gap", "residual", "coef distance", "fitted distance"), np.nan
+    )
     row |= {"groups": None, "same groups": None}
     try:
         answer = solver(copy.deepcopy(problem))  # a copy, since solvers work in place
@@ -150,6 +170,7 @@ def judge(solver: Solver, problem: StandardProblem, max_gap: float | None = None
     return row | {
         "reference": bool(result.accurate),
         "objective gap": result.gap,
+        "duality gap": result.proven_gap,
         "residual": result.solution.kkt_residual,
         "coef distance": result.coef_distance if result.unique else np.nan,
         "fitted distance": result.fitted_distance,
@@ -160,8 +181,13 @@ def judge(solver: Solver, problem: StandardProblem, max_gap: float | None = None
 
 
 def _fault(result: Verification, max_gap: float | None) -> str:
-    if not result.accurate and not (residual := result.solution.kkt_residual) <= CERTIFICATE:
-        return f"there is no accurate reference, and the residual is {residual:.1e}"
-    if max_gap is None:
+    if max_gap is None and result.faults:
         return "; ".join(result.faults)
-    return f"the objective is {result.gap:.1e} above the reference's" * bool(result.gap > max_gap)
+    if max_gap is not None and (result.gap > max_gap or not result.solution.objective < np.inf):
+        return f"the objective is {result.gap:.1e} above the reference's"
+    if result.accurate or result.proven_gap <= (max_gap or OBJECTIVE_GAP):
+        return ""
+    residual = result.solution.kkt_residual  # a loss with no derivatives has none
+    return f"there is no accurate reference, and the residual is {residual:.1e}" * (
+        residual > CERTIFICATE
+    )

@@ -23,9 +23,9 @@ _DERIVED = ("value", "quick_value", "gradient", "fitted", "shared_coef")
 
 
 class RoughFit(NamedTuple):
-    """A fit in which all arms are alike, from which solvers start and tolerances are measured."""
+    """A rough fit, from which solvers start and tolerances are measured."""
 
-    origin: Floats  # (d,) coefficients
+    origin: Floats  # (M, d) coefficients, or (d,) for all arms alike
     baseline: float  # the loss there, above its minimum
     spread: float  # the typical size of what it leaves unexplained, on the predictor's scale
 
@@ -202,10 +202,6 @@ class Loss(Data):
         if (key := columns.tobytes()) not in self._rough_fits:
             self._rough_fits[key] = self._rough_fit(columns)
         return self._rough_fits[key]
-
-    def scale(self, objective: float) -> float:
-        """:meth:`Problem.scale` under a fusion."""
-        return max(objective, 1e-4 * self.rough_fit(np.ones(self.shape[1], bool)).baseline)
 
     def excess(self, eta: Floats) -> float:
         """How far the loss of a predictor is above its minimum, or from 0 if none is known."""

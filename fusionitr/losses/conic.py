@@ -1,6 +1,8 @@
 """Run a cvxpy problem through Clarabel or SCS, as accurately as they can."""
 
 import warnings
+from concurrent.futures import Future
+from threading import Thread
 from typing import Any
 
 import cvxpy as cp
@@ -18,6 +20,7 @@ RETRIES: dict[str, list[dict[str, Any]]] = {
     "scs": [],
 }
 """Other routes to the last tolerance. On cones, Clarabel stalls just short of it now and then."""
+_SCS_INTERRUPTED = -5
 
 
 def solve_accurately(program: cp.Problem, solver: str) -> bool:
@@ -28,7 +31,7 @@ def solve_accurately(program: cp.Problem, solver: str) -> bool:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Solution may be inaccurate")
             try:
-                program.solve(solver=solver.upper(), **options)
+                _solve(program, solver, **options)
             except cp.SolverError:
                 continue
         status = program.status
@@ -44,3 +47,24 @@ def solver_options(solver: str, tolerance: float) -> dict[str, Any]:
     if solver == "clarabel":
         return dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), tolerance)
     return {"eps_abs": tolerance, "eps_rel": tolerance, "max_iters": 20_000}
+
+
+def _solve(program: cp.Problem, solver: str, warm_start: bool = True, **options: Any) -> None:
+    """``program.solve``, which Ctrl-C interrupts.
+
+    Clarabel never looks for the signal, so it is waited for from another thread, and left to end
+    there. SCS catches the signal itself, and cvxpy would report that as a failure.
+    """
+    data, chain, inverse = program.get_problem_data(solver.upper(), solver_opts=options)
+    answer: Future[Any] = Future()
+
+    def run() -> None:
+        try:
+            answer.set_result(chain.solve_via_data(program, data, warm_start, False, options))
+        except BaseException as error:
+            answer.set_exception(error)
+
+    Thread(target=run, daemon=True).start()
+    if solver == "scs" and answer.result()["info"]["status_val"] == _SCS_INTERRUPTED:
+        raise KeyboardInterrupt
+    program.unpack_results(answer.result(), chain, inverse)

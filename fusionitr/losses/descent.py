@@ -12,7 +12,7 @@ from fusionitr.losses.conic import solve_accurately
 from fusionitr.losses.schur import whitener
 
 MAX_STEPS = 200
-FIRST_DAMPING, LEAST_DAMPING = 1e-1, 1e-6
+LEAST_DAMPING = 1e-6
 
 
 class Descent:
@@ -23,8 +23,8 @@ class Descent:
     damping falls after each full step and rises after a shortened one (Levenberg and Marquardt).
     """
 
-    def __init__(self, loss: Any, eta: Floats, spread: float) -> None:
-        self.loss, self.spread, self.damping = loss, spread, FIRST_DAMPING
+    def __init__(self, loss: Any, eta: Floats, spread: float, damping: float = 0.1) -> None:
+        self.loss, self.spread, self.damping = loss, spread, damping
         self._arrive(eta, loss.evaluate(eta))
         if not (np.shape(self.first) == np.shape(self.second) == eta.shape):
             raise InputError(

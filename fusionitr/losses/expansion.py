@@ -27,11 +27,19 @@ class Expansion:
     ``flat`` marks the columns in which a shift common to all arms is known to change nothing.
     """
 
-    def __init__(self, loss: Loss, fit: RoughFit, flat: Bools, coef: Floats, eta: Floats) -> None:
+    def __init__(
+        self,
+        loss: Loss,
+        fit: RoughFit,
+        flat: Bools,
+        coef: Floats,
+        eta: Floats,
+        damping: float = 0.1,
+    ) -> None:
         self.loss, self.fit, self.flat, self.coef = loss, fit, flat, coef
         arms, width = loss.shape[0], loss.shape[1] + loss.span.basis.shape[1]
         check_entries(arms * width**2, f"The Gram matrices of {arms} arms and {width} columns")
-        self.rows, self.descent = loss.by_arm, Descent(loss, eta, fit.spread)
+        self.rows, self.descent = loss.by_arm, Descent(loss, eta, fit.spread, damping)
         self._step, self._root = np.zeros((arms, width)), np.zeros((0, 0))
         self._low_rank = self._cross = np.zeros((0, coef.size))
         self._sum_gradient()

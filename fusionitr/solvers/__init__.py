@@ -1,10 +1,13 @@
 """Minimise ``loss(B) + lam * P(B)``, and check the answer."""
 
 from fusionitr.solvers.dispatch import Path, lambda_grid, lambda_max, solve, solve_path
+from fusionitr.solvers.duality import Dual
+from fusionitr.solvers.plain import plain_reference
 from fusionitr.solvers.solution import Solution, Trace
 from fusionitr.solvers.verification import Verification, certify, verify
 
 __all__ = [
+    "Dual",
     "Path",
     "Solution",
     "Trace",
@@ -12,6 +15,7 @@ __all__ = [
     "certify",
     "lambda_grid",
     "lambda_max",
+    "plain_reference",
     "solve",
     "solve_path",
     "verify",

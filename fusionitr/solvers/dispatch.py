@@ -67,15 +67,17 @@ def solve(
 
     Parameters
     ----------
-    solver : "auto", "fista", "clarabel" or "scs"
-        "auto" is FISTA if the penalty has a prox and the loss has derivatives, and Clarabel
-        otherwise. Under a loss other than least squares, FISTA runs inside Newton's method.
+    solver : "auto", "fista", "lagrangian", "clarabel" or "scs"
+        "auto" is FISTA if the penalty has a prox, and the augmented Lagrangian if its expression
+        can be read. Under a loss other than least squares, these run inside Newton's method.
+        Any other penalty, and a loss with no derivatives, goes to Clarabel.
     start : (M, d) array, optional
-        Where FISTA starts. For a concave penalty, also the estimate that gives the first weights.
+        Where our solvers start. For a concave penalty, also the estimate that gives the first weights.
     tol : float, default 1e-9
-        FISTA stops when ``kkt_residual`` is this small.
+        They stop when ``kkt_residual`` is this small.
     max_iter : int, default 1,000,000 with a compiled prox and 100,000 with a NumPy one
-        FISTA gives up after this many iterations, with a ``ConvergenceWarning``.
+        FISTA gives up after this many iterations, with a ``ConvergenceWarning``. For the augmented
+        Lagrangian it counts Newton steps, and is 2,000.
     momentum : "restart" (the default), "plain" or "none"
         Restarted FISTA, FISTA as Beck and Teboulle (2009) state it, or ISTA.
     polish : bool, default True

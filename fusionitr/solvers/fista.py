@@ -46,7 +46,7 @@ def fista(
     n_iter, residuals = np.zeros(len(lams), np.intp), np.zeros(len(lams))
     coef, previous, ahead, point = start.copy(), start.copy(), start.copy(), start.copy()
     for i, lam in enumerate(lams):
-        _extrapolate(coef, coefs[max(i - 2, 0)], _path_step(lams, i), ahead)
+        _extrapolate(coef, coefs[max(i - 2, 0)], path_step(lams, i), ahead)
         t, spent, due = 1.0, 0, 1
         while True:
             loss = _gradient_step(quadratic, ahead, steering.metric, point)
@@ -92,7 +92,7 @@ def _extrapolate(coef: Floats, previous: Floats, momentum: float, out: Floats) -
 
 
 @compiled
-def _path_step(lams: Floats, i: int) -> float:
+def path_step(lams: Floats, i: int) -> float:
     """The momentum that continues the last two answers in a straight line to ``lams[i]``."""
     if i < 2 or abs(lams[i] - lams[i - 1]) >= 3 * abs(lams[i - 1] - lams[i - 2]):
         return 0.0

@@ -8,7 +8,7 @@ from fusionitr.kernels.projections import Kind
 from fusionitr.losses.model import Model
 from fusionitr.penalties.minimiser import MAX_STEPS, Minimiser
 from fusionitr.penalties.terms import Terms
-from fusionitr.solvers.fista import _path_step
+from fusionitr.solvers.fista import path_step
 
 
 class Lagrangian:
@@ -31,7 +31,7 @@ class Lagrangian:
         minimiser.coef[:], previous = start, minimiser.state
         for i, lam in enumerate(lams.tolist()):
             last = minimiser.state
-            minimiser.state, previous = last + _path_step(lams, i) * (last - previous), last
+            minimiser.state, previous = last + path_step(lams, i) * (last - previous), last
             n_iter[i], residuals[i] = minimiser.run(
                 model.quadratic, model.curvature, model.floor, lam, tol, max_iter
             )

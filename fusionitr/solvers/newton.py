@@ -52,22 +52,29 @@ class Newton:
             coefs, *facts = self.inner.minimise(model, lams, start, self.tol, self.max_iter)
             rows = zip(problem.finish(coefs), *(fact.tolist() for fact in facts), strict=True)
             return [Answer(coef, None, n_iter, residual) for coef, n_iter, residual in rows]
-        own = loss.fitted(start + problem.anchor, np.zeros(loss.n_shared))
-        eta = start_near(loss, own, *self._last)
-        if start.any() and loss.excess(eta) > 1e3 * problem.baseline:
-            return self.run(lams, 0 * start)  # far out on an exponential, steps are of one size
-        point = Expansion(loss, problem.rough_fit, problem.flat, start, eta)
-        answers = [self._minimise(point, lams[i : i + 1]) for i in range(len(lams))]
+        point = self.expansion(start)
+        answers = [self.minimise(point, lam) for lam in lams.tolist()]
         self._last = (point.descent.eta,)
         return answers
 
-    def _minimise(self, point: Expansion, lam: Floats) -> Answer:
+    def expansion(self, start: Floats) -> Expansion:
+        """The loss's expansion at ``start``, or at the anchor if the loss is vastly lower there."""
+        problem, loss = self.problem, self.problem.loss
+        own = loss.fitted(start + problem.anchor, np.zeros(loss.n_shared))
+        eta = start_near(loss, own, *self._last)
+        if start.any() and loss.excess(eta) > 1e3 * problem.baseline:
+            return self.expansion(np.zeros(loss.shape))
+        return Expansion(loss, problem.rough_fit, problem.flat, start, eta)
+
+    def minimise(self, point: Expansion, lam: float) -> Answer:
+        """Move the point to the minimum at this lambda."""
+        lams = np.array([lam])
         n_iter, error, visited = 0, FIRST_ERROR, []
         for _ in range(MAX_STEPS):
             visited.append((point.coef, point.descent.eta))
             del visited[:-SUSPECT]
             goal = max(self.tol / 2, FORCING * min(error, FIRST_ERROR))
-            found = self.inner.minimise(point.model, lam, point.coef, goal, self.max_iter - n_iter)
+            found = self.inner.minimise(point.model, lams, point.coef, goal, self.max_iter - n_iter)
             error, last_error = point.move(found[0][0]), error
             n_iter, residual = n_iter + int(found[1][0]), float(found[2][0]) + error
             if residual <= self.tol or n_iter >= self.max_iter or not point.length:
@@ -75,7 +82,7 @@ class Newton:
             if error > STALE or error > max(last_error / 3, self.tol):
                 point.refresh()
         if len(visited) == SUSPECT and not self.problem.loss.coercive:
-            self._refuse_endless_descent(point, float(lam[0]), *visited[0])
+            self._refuse_endless_descent(point, lam, *visited[0])
         coef = self.problem.finish(point.coef)
         return Answer(coef, self.problem.shared_part(coef, point.descent.eta), n_iter, residual)
 
@@ -105,10 +112,10 @@ class Newton:
             )
 
 
-def local_model(problem: Problem, coef: Floats, eta: Floats | None = None) -> Model:
+def local_model(problem: Problem, coef: Floats) -> Model:
     """The loss as a quadratic in ``B - anchor``: itself for least squares, else near ``coef``."""
     loss = problem.loss
     if isinstance(loss, LeastSquares) and loss.is_quadratic:
         return loss.model(problem.rough_fit)
-    eta = loss.fitted(coef) if eta is None else eta
-    return Expansion(loss, problem.rough_fit, problem.flat, coef - problem.anchor, eta).model
+    point = (coef - problem.anchor, loss.fitted(coef))
+    return Expansion(loss, problem.rough_fit, problem.flat, *point, damping=0.0).model

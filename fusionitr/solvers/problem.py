@@ -35,6 +35,7 @@ class Problem:
 
     loss: Loss
     penalty: Penalty
+    fit: RoughFit | None = None
 
     def objective(self, coef: Floats, lam: float, shared_coef: Floats | None = None) -> float:
         """The objective, with the loss summed row by row."""
@@ -52,8 +53,8 @@ class Problem:
 
     @cached_property
     def rough_fit(self) -> RoughFit:
-        """A fit for all arms alike that the penalty does not charge for."""
-        return self.loss.rough_fit(self._shiftable)
+        """A fit that the penalty does not charge for: by default, one for all arms alike."""
+        return self.fit or self.loss.rough_fit(self._shiftable)
 
     @property
     def anchor(self) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import coo_array
 
 from fusionitr.inputs.arrays import Floats, Ints
-from fusionitr.losses.conic import TOLERANCES, solve_accurately, solver_options  # noqa: F401
+from fusionitr.losses.conic import solve_accurately
 from fusionitr.losses.descent import start_near
 from fusionitr.penalties import Penalty
 from fusionitr.solvers.problem import Problem
@@ -24,7 +24,9 @@ class Reference:
     def __init__(self, problem: Problem) -> None:
         loss, self.problem = problem.loss, problem
         (_, baseline, spread), units = problem.rough_fit, problem.units
-        self._start = start_near(loss, loss.X @ problem.anchor)
+        self._start = start_near(
+            loss, loss.fitted(np.zeros(loss.shape) + problem.anchor, np.zeros(loss.n_shared))
+        )
         # Only the span of the shared columns matters, and Clarabel fails on dependent ones.
         self._rows = np.column_stack([loss.X * units / spread, loss.span.basis])
         self._own, self._shared = cp.Variable(loss.shape), cp.Variable(loss.span.basis.shape[1])

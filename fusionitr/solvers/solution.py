@@ -11,8 +11,10 @@ from scipy.spatial.distance import cdist
 from fusionitr.inputs.arrays import Bools, Floats, Ints
 from fusionitr.losses import Loss
 from fusionitr.penalties import Penalty
+from fusionitr.solvers.duality import Dual, find_dual
 from fusionitr.solvers.problem import Problem
 from fusionitr.solvers.proximal import kkt_residual
+from fusionitr.solvers.unpenalised import strict
 
 TIE = 1e-5
 """Where ties are not exact, coefficients this close, in the problem's ``units``, count as equal."""
@@ -70,7 +72,6 @@ class Solution:
     exact: bool = False
     history: tuple[float, ...] = ()
     trace: Trace | None = None
-    multipliers: Floats | None = field(default=None, kw_only=True)
     _shared: Floats | None = field(default=None, kw_only=True)
     _residual: float | None = field(default=None, kw_only=True)
 
@@ -100,6 +101,26 @@ class Solution:
     def objective(self) -> float:
         """The objective, with the loss summed row by row."""
         return self.problem.objective(self.coef, self.lam, self.shared_coef)
+
+    @property
+    def fitted(self) -> Floats:
+        """The (n,) linear predictor."""
+        return self.loss.fitted(self.coef, self.shared_coef)
+
+    @property
+    def duality_gap(self) -> float:
+        """A proven bound on ``objective`` less the optimum; infinite where none can be had."""
+        return max(self.objective - self.dual.bound, 0.0)
+
+    @cached_property
+    def dual(self) -> Dual:
+        """The dual variables that prove it. Finding them costs a solve that starts from here."""
+        return find_dual(self.strict, self.lam, self.coef)
+
+    @cached_property
+    def strict(self) -> Problem:
+        """The problem, with tolerances that are free of all that is unpenalised."""
+        return strict(self.problem, self.lam)
 
     @cached_property
     def kkt_residual(self) -> float:
