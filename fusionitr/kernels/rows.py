@@ -60,14 +60,14 @@ def weighted_grams(table: Floats, bounds: Ints, order: Ints, weight: Floats) -> 
 
 @compiled
 def profiled_descent(
-    sums: Floats, root: Floats, cross: Floats, curvature: Floats, flat: Bools
+    sums: Floats, root: Floats, cross: Floats, gram: Floats, flat: Bools
 ) -> tuple[Floats, Floats]:
     """Minus the gradient in the arms' coefficients once the shared ones have taken their step.
 
     ``sums`` are the arms' gradients in their own and then the shared columns. The second result is
     the whitened shared gradient, ``root @ gradient``, which ``cross`` passes on to the arms.
     """
-    arms, d = curvature.shape
+    arms, d, _ = gram.shape
     descent, pull = np.empty((arms, d)), np.zeros(len(root))
     for a in range(arms):
         for k in range(d):
@@ -81,9 +81,9 @@ def profiled_descent(
         if flat[k]:  # a column that is shared only up to rounding would leave an endless slope
             slope = total = 0.0
             for a in range(arms):
-                slope, total = slope + descent[a, k], total + curvature[a, k]
-            for a in range(arms):
-                descent[a, k] -= slope * curvature[a, k] / total
+                slope, total = slope + descent[a, k], total + gram[a, k, k]
+            for a in range(arms if total else 0):
+                descent[a, k] -= slope * gram[a, k, k] / total
     return descent, pull
 
 

@@ -215,12 +215,19 @@ class Loss(Data):
         coordinates, origin = span.coordinates(guess), np.zeros(len(columns))
         eta = span.basis @ coordinates
         at_fit, at_zero = self.excess(eta), self.excess(0 * eta)
-        if lowest(self, [eta, 0 * eta]) is not eta or at_fit == np.inf:
+        if not at_fit < 1e2 * at_zero and at_fit:  # the guess is not on the predictor's scale
             return RoughFit(origin, at_zero if 0 < at_zero < np.inf else 1.0, 1.0)
+        if lowest(self, [eta, 0 * eta]) is not eta:
+            return self.measured(origin, 0 * eta)
         origin[columns] = (span.back @ coordinates)[: columns.sum()]
+        return self.measured(origin, eta)
+
+    def measured(self, origin: Floats, eta: Floats) -> RoughFit:
+        """The fit with these coefficients and this predictor. Its sizes stay above rounding."""
+        guess, at_zero = self.guess(), self.excess(0 * eta)
         spread = max(self.share @ abs(guess - eta), ROUNDING**0.5 * (self.share @ abs(guess)))
-        least = ROUNDING * at_zero if at_zero < np.inf else 0.0
-        return RoughFit(origin, max(at_fit, least) or 1.0, float(spread) or 1.0)
+        baseline = max(self.excess(eta), ROUNDING * at_zero if at_zero < np.inf else 0.0)
+        return RoughFit(origin, baseline or 1.0, float(spread) or 1.0)
 
     @cached_property
     def _rough_fits(self) -> dict[bytes, RoughFit]:

@@ -12,7 +12,7 @@ from fusionitr.losses.conic import solve_accurately
 from fusionitr.losses.schur import whitener
 
 MAX_STEPS = 200
-LEAST_DAMPING = 1e-6
+LEAST_DAMPING, MOST_DAMPING = 1e-6, 1e2
 
 
 class Descent:
@@ -42,6 +42,9 @@ class Descent:
         self.bulk = (self.weights * size).dot(size)
         self._rounding = 1e-13 * (abs(self.value) + steepness.dot(size))
         self.coupling = self.loss.coupling(self.eta)
+        # If the loss ignores a constant, so must the damping.
+        if self.loss.ignores_constant and (added := self.weights - self.second).any():
+            self.coupling = np.vstack([self.coupling, added / np.sqrt(added.sum())])
 
     def advance(self, move: Floats) -> float:
         """Go along the step that minimises the model plus any convex penalty; return how far.
@@ -63,7 +66,7 @@ class Descent:
                 return 0.0
             eta = self.eta + length * move
         factor = 0.1 if length == 1 else 4 / length
-        self.damping = min(max(factor * self.damping, LEAST_DAMPING), 1.0)
+        self.damping = min(max(factor * self.damping, LEAST_DAMPING), MOST_DAMPING)
         self._arrive(eta, value)
         return length
 

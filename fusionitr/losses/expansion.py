@@ -95,7 +95,7 @@ class Expansion:
         """Make the model touch the loss at the point."""
         hessian, minimum = self._hessian, self.loss.minimum
         shared = (self._root, self._cross)
-        descent, self._pull = profiled_descent(self._sums, *shared, hessian.curvature, self.flat)
+        descent, self._pull = profiled_descent(self._sums, *shared, hessian.gram, self.flat)
         self._excess = self.descent.value - minimum if minimum > -np.inf else self.fit.baseline
         here = Quadratic(hessian.gram, self._low_rank, descent, self._excess)
         self.model = Model(translated(here, -self.coef), hessian, self._floor)

@@ -63,27 +63,27 @@ def find_dual(problem: Problem, lam: float, coef: Floats) -> Dual:
     loss = problem.loss
     if not loss.is_smooth or (terms := problem.cached.terms(loss.shape)) is None:
         return Dual()
-    inner = Lagrangian(terms)
-    newton = Newton(problem, inner, TIGHT, inner.max_iter)
-    try:
-        point = newton.expansion(coef - problem.anchor)
-        nearest = newton.minimise(point, lam)
-    except SolverError:
-        return Dual()
-    best = Dual(nearest=nearest)
-    if not is_gradient(problem, point.descent.eta):
-        return best
-    objective = problem.objective(nearest.coef, lam, nearest.shared_coef)
-    scale, auxiliary = problem.scale(objective), inner.minimiser.auxiliary
-    z = terms.project(inner.minimiser.multipliers, lam)
-    if loss.minimum > -np.inf and _feasible(terms, lam, 0 * z):
-        best = replace(best, bound=loss.minimum, rows=0 * loss.y, terms=0 * z)
-    for give in _gives(terms, lam, z, point.model.curvature, scale):
-        found = proven(problem, terms, lam, *_balance(problem, terms, point, auxiliary, z, give))
-        if found.bound > best.bound:
-            best = replace(found, nearest=nearest)
-        if objective - best.bound <= TIGHT * scale:
+    inner, best = Lagrangian(terms), Dual()
+    if loss.minimum > -np.inf and _feasible(terms, lam, zeros := 0 * terms.offset):
+        best = Dual(loss.minimum, 0 * loss.y, zeros)
+    point = Newton(problem, inner, 0.0, 0).expansion(coef - problem.anchor)
+    for tolerance in (TIGHT, 1e-3 * TIGHT):
+        try:
+            nearest = Newton(problem, inner, tolerance, inner.max_iter).minimise(point, lam, 0.0)
+        except SolverError:
             break
+        best = replace(best, nearest=best.nearest or nearest)
+        if not is_gradient(problem, point.descent.eta):
+            break
+        objective = problem.objective(nearest.coef, lam, nearest.shared_coef)
+        scale, auxiliary = problem.scale(objective), inner.minimiser.auxiliary
+        z = terms.project(inner.minimiser.multipliers, lam)
+        for give in _gives(terms, lam, z, point.model.curvature, scale):
+            found = proven(problem, terms, lam, *_balance(problem, terms, point, auxiliary, z, give))
+            if found.bound > best.bound:
+                best = replace(found, nearest=nearest)
+            if objective - best.bound <= TIGHT * scale:
+                return best
     return best
 
 
@@ -105,7 +105,7 @@ def proven(problem: Problem, terms: Terms, lam: float, x: Floats, eta: Floats, z
         return np.append(pull, u @ shared)
 
     miss = transposed(loss.X, loss.shared, u, z @ matrix)
-    size = transposed(X, shared, noise, abs(z) @ abs(matrix))
+    size = transposed(X, shared, noise + len(u) / 128 * abs(u), abs(z) @ abs(matrix))
     # Rounding along a flat direction may be left in any arm, so a column is judged as a whole.
     size[: terms.size] = np.tile(size[: terms.size].reshape(terms.shape).sum(axis=0), len(coef))
     if not (abs(miss) <= 32 * EPSILON * size).all():

@@ -19,9 +19,9 @@ from fusionitr.losses.model import Model
 from fusionitr.solvers.problem import Problem, QuadraticSolver
 
 FIRST_ERROR = 1e-2
-"""The error that is assumed at a new lambda, and the most that is assumed after a step."""
+"""The error that is assumed at a new lambda."""
 FORCING = 1e-3
-"""The inner tolerance, as a share of the last step's error."""
+"""The inner tolerance, as a share of the last step's error. It also halves with each step."""
 STALE = 1e-6
 """The Hessian is kept while the error is below this, and falls threefold with each step."""
 SUSPECT = 8
@@ -66,14 +66,13 @@ class Newton:
             return self.expansion(np.zeros(loss.shape))
         return Expansion(loss, problem.rough_fit, problem.flat, start, eta)
 
-    def minimise(self, point: Expansion, lam: float) -> Answer:
-        """Move the point to the minimum at this lambda."""
-        lams = np.array([lam])
-        n_iter, error, visited = 0, FIRST_ERROR, []
+    def minimise(self, point: Expansion, lam: float, error: float = FIRST_ERROR) -> Answer:
+        """Move the point to the minimum at this lambda, from which it is about ``error`` away."""
+        lams, n_iter, goal, visited = np.array([lam]), 0, np.inf, []
         for _ in range(MAX_STEPS):
             visited.append((point.coef, point.descent.eta))
             del visited[:-SUSPECT]
-            goal = max(self.tol / 2, FORCING * min(error, FIRST_ERROR))
+            goal = max(self.tol / 2, min(goal / 2, FORCING * error))
             found = self.inner.minimise(point.model, lams, point.coef, goal, self.max_iter - n_iter)
             error, last_error = point.move(found[0][0]), error
             n_iter, residual = n_iter + int(found[1][0]), float(found[2][0]) + error

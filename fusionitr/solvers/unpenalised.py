@@ -48,8 +48,8 @@ def strict(problem: Problem, lam: float) -> Problem:
     """The same problem, anchored at the regression on all that is unpenalised.
 
     Solvers take out only what all arms have in common. This also takes out an unpenalised column's
-    coefficient in each arm, or a level for each component of a graph. It is left alone where that
-    explains little more, and where it fits the data exactly, which leaves nothing to measure against.
+    coefficient in each arm, or a level for each component of a graph. The problem is left alone
+    where that explains little more, or fits exactly and so leaves nothing to measure against.
     """
     loss, directions = problem.loss, free_directions(problem, lam)
     if directions.shape[1] <= problem.cached.ignores_shift(loss.shape).sum():
@@ -60,10 +60,7 @@ def strict(problem: Problem, lam: float) -> Problem:
     fit: Floats = np.zeros(gram.shape[0])
     for _ in range(3):
         fit += solve((loss.share * (guess - design @ fit)) @ design)
-    eta, at_zero = design @ fit, loss.excess(0 * guess)
-    left, spread = loss.excess(eta), float(loss.share @ abs(guess - eta))
-    if not 1e-24 * at_zero < left < 1e-2 * problem.baseline:
+    if not 1e-24 * loss.excess(0 * guess) < loss.excess(design @ fit) < 1e-2 * problem.baseline:
         return problem
     origin = (directions @ fit[: directions.shape[1]]).reshape(loss.shape)
-    spread = max(spread, ROUNDING**0.5 * float(loss.share @ abs(guess)))
-    return replace(problem, fit=RoughFit(origin, max(left, ROUNDING * at_zero), spread))
+    return replace(problem, fit=loss.measured(origin, design @ fit))
