@@ -21,11 +21,17 @@ FUSIONS = {
     "fusion-inf": "LinfFusion",
     "fusion-ridge": "RidgeFusion",
 }
+LOSSES = ["squared", "logistic", "poisson", "huber", "cox"]
+LOSS_OF_OPTION = {"event": "cox", "offset": "poisson", "delta": "huber"}
 GROUP_NORMS: dict[str, Any] = {"group-lasso": 2, "group-lasso-inf": "inf"}
 
 
 @click.command()
 @options.trial_options
+@click.option("--loss", type=click.Choice(LOSSES), help="[default: squared, or cox with --event]")
+@click.option("--event", metavar="COLUMN", help="For cox: 1 for an event, 0 if censored.")
+@click.option("--offset", metavar="COLUMN", help="For poisson: the log of the exposure.")
+@click.option("--delta", type=float, help="For huber: where the loss turns linear.")
 @click.option("--lam", type=float, help="Lambda.  [default without --coef: a tenth of the largest]")
 @click.option(
     "--penalty",
@@ -45,24 +51,35 @@ GROUP_NORMS: dict[str, Any] = {"group-lasso": 2, "group-lasso-inf": "inf"}
 @options.json_option
 @options.reading_options
 def verify(file: Path, reading: "Reading", lam: float | None, **given: Any) -> None:
-    """Check coefficients from any program, or our own solver, against Clarabel and SCS.
+    """Check coefficients from any program, or our own solver, by the conic solvers and duality.
 
     \b
     The problem is, with the columns of FILE as they stand,
-        minimise (1/2n) sum_i w_i (y_i - s_i'theta - x_i'B[arm_i])^2 + lam * P(B).
+        minimise loss(eta) + lam * P(B), where eta_i = s_i'theta + x_i'B[arm_i].
+    The squared loss is (1/2n) sum_i w_i (y_i - eta_i)^2, and a likelihood's is
+    minus its logarithm over n.
 
     The header of --coef names the columns of x; one called 'intercept' or '(Intercept)' is a
     column of ones. The exit status is 3 unless the check is passed.
     """
     import pandas as pd
 
-    from fusionitr import LeastSquares, solvers
+    from fusionitr import solvers
     from fusionitr.files import open_table
     from fusionitr.files.trial import read_trial, select
     from fusionitr.inputs.covariates import Encoder
+    from fusionitr.losses import loss_class
 
     if given["coef"] and lam is None:
         raise click.UsageError("--coef needs the --lam at which it was found.")
+    kind = given["loss"] or ("cox" if given["event"] else "squared")
+    for option, owner in LOSS_OF_OPTION.items():
+        if given[option] is not None and kind != owner:
+            raise click.UsageError(f"--{option} goes with --loss {owner}.")
+    if kind == "cox" and not given["event"]:
+        raise click.UsageError("--loss cox needs --event.")
+    if kind == "huber" and given["coef"] and given["delta"] is None:
+        raise click.UsageError("--coef needs the --delta at which it was found.")
     table = open_table(file, reading)
     coef = given["coef"] and _labelled(given["coef"], reading)
     names, intercept = given["covariates"], not given["no_intercept"]
@@ -71,7 +88,7 @@ def verify(file: Path, reading: "Reading", lam: float | None, **given: Any) -> N
         names = names or [name for name in coef if name != INTERCEPT]
     source = read_trial(
         table,
-        {role: given[role] for role in ("outcome", "treatment", "weight")},
+        {role: given[role] for role in ("outcome", "treatment", "weight", "event", "offset")},
         names,
         ["*"] if coef is not None and not names else given["exclude"],
         given["categorical"],
@@ -84,7 +101,8 @@ def verify(file: Path, reading: "Reading", lam: float | None, **given: Any) -> N
         X.insert(0, INTERCEPT, 1.0)
     shared = {name: table.numbers(name)[X.index] for name in select(table, given["shared"])}
     shared |= {INTERCEPT: pd.Series(1.0, X.index)} if given["shared_intercept"] else {}
-    loss = LeastSquares(X, **source.data, shared=pd.DataFrame(shared) if shared else None)
+    data = source.data | ({"delta": given["delta"]} if kind == "huber" else {})
+    loss = loss_class(kind)(X, **data, shared=pd.DataFrame(shared) if shared else None)
 
     weights = given["penalty_weights"] and _labelled(given["penalty_weights"], reading)
     penalty = _penalty(given["penalty"], weights, loss)
@@ -97,10 +115,11 @@ def verify(file: Path, reading: "Reading", lam: float | None, **given: Any) -> N
 
     if given["as_json"]:
         facts = {"verdict": check.verdict, "passed": check.passed, "faults": check.faults}
+        facts |= {"loss": kind, "duality_gap": check.solution.duality_gap}
         solved = check.table.reset_index(names="solver")
         options.echo_json({**facts, "lambda": lam, "columns": loss.columns, "solvers": solved})
     else:
-        lines = [source.description, *source.notes, f"{penalty!r} at lambda {lam:.6g}"]
+        lines = [source.description, *source.notes, f"{kind} loss, {penalty!r} at lambda {lam:.6g}"]
         lines.append(f"By arm: {', '.join(loss.columns)}. Shared: {', '.join(shared) or 'none'}.")
         options.echo("\n".join([*lines, "", str(check)]))
     if not check.passed:

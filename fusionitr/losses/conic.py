@@ -6,6 +6,7 @@ from threading import Thread
 from typing import Any
 
 import cvxpy as cp
+from cvxpy.atoms.atom import Atom
 
 from fusionitr.errors import SolverError
 
@@ -21,6 +22,7 @@ RETRIES: dict[str, list[dict[str, Any]]] = {
 }
 """Other routes to the last tolerance. On cones, Clarabel stalls just short of it now and then."""
 _SCS_INTERRUPTED = -5
+_HOMOGENEOUS = (cp.abs, cp.maximum, cp.minimum, cp.max, cp.norm1, cp.norm_inf, cp.Pnorm)
 
 
 def solve_accurately(program: cp.Problem, solver: str) -> bool:
@@ -40,6 +42,20 @@ def solve_accurately(program: cp.Problem, solver: str) -> bool:
     if status not in cp.settings.SOLUTION_PRESENT or program.variables()[0].value is None:
         raise SolverError(f"{solver} found no solution: its status is {status!r}.")
     return False
+
+
+def in_units(expression: cp.Expression, unit: float) -> cp.Expression:
+    """The same function, with each kink ``f(v)`` of an affine ``v`` as ``unit * f(v / unit)``.
+
+    A conic solver has a variable for each kink, which it finds accurately only if that is near 1.
+    """
+    if expression.is_affine():
+        return expression
+    if isinstance(expression, _HOMOGENEOUS) and all(v.is_affine() for v in expression.args):
+        return unit * expression.copy([v / unit for v in expression.args])
+    if not isinstance(expression, Atom):
+        return expression
+    return expression.copy([in_units(part, unit) for part in expression.args])
 
 
 def solver_options(solver: str, tolerance: float) -> dict[str, Any]:

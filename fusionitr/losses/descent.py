@@ -8,7 +8,7 @@ import numpy as np
 
 from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Floats
-from fusionitr.losses.conic import solve_accurately
+from fusionitr.losses.conic import in_units, solve_accurately
 from fusionitr.losses.schur import whitener
 
 MAX_STEPS = 200
@@ -97,7 +97,7 @@ def best_coordinates(loss: Any, own: Floats) -> Floats:
     _, baseline, spread = loss.rough_fit(np.ones(loss.shape[1], dtype=bool))
     if not loss.is_smooth:
         step = cp.Variable(basis.shape[1])
-        value = loss.checked_expression(eta + spread * basis @ step) / baseline
+        value = in_units(loss.checked_expression(eta + spread * basis @ step), spread) / baseline
         solve_accurately(cp.Problem(cp.Minimize(value)), "clarabel")
         return loss.span.coordinates(eta - own) + spread * step.value
     descent = Descent(loss, eta, spread)

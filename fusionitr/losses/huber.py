@@ -57,16 +57,19 @@ class Huber(Loss):
         return self.share * clipped, self.share * (clipped == error)
 
     def _default_delta(self) -> float:
-        """Alternate between the scale and a step of Huber's regression on winsorised residuals."""
+        """Alternate between the scale and a step of Huber's regression on winsorised residuals.
+
+        Where most rows can be fitted exactly, the median falls to 0, and the mean stands in.
+        """
         span = Span(np.column_stack([self.X, self.shared]), self.share)
         residuals, delta = span.residuals(self.y), np.inf
-        rounding = 1e-10 * (self.share @ abs(self.y))
-        # Where most rows can be fitted exactly the median goes to 0, so it is kept near the mean.
-        least = float(max(1e-6 * (self.share @ abs(residuals)), rounding))
+        mean, size = float(self.share @ abs(residuals)), float(self.share @ abs(self.y))
         for _ in range(100):
             median = np.quantile(abs(residuals), 0.5, weights=self.frequency, method="inverted_cdf")
-            delta, last = EFFICIENT * max(float(median) / NORMAL_MAD, least), delta
-            if abs(delta - last) <= 1e-3 * delta:
+            delta, last = EFFICIENT * float(median) / NORMAL_MAD, delta
+            if delta <= 1e-13 * size:
                 break
+            if abs(delta - last) <= 1e-3 * delta:
+                return delta
             residuals -= span.basis @ span.coordinates(residuals.clip(-delta, delta))
-        return float(delta) or 1.0
+        return EFFICIENT * max(mean, 1e-10 * size) or 1.0

@@ -72,7 +72,7 @@ def solve(
         can be read. Under a loss other than least squares, these run inside Newton's method.
         Any other penalty, and a loss with no derivatives, goes to Clarabel.
     start : (M, d) array, optional
-        Where our solvers start. For a concave penalty, also the estimate that gives the first weights.
+        Where they start. For a concave penalty, also the estimate that gives the first weights.
     tol : float, default 1e-9
         They stop when ``kkt_residual`` is this small.
     max_iter : int, default 1,000,000 with a compiled prox and 100,000 with a NumPy one

@@ -58,15 +58,15 @@ class Dual:
         return f"Dual(bound={self.bound:.12g})"
 
 
-def find_dual(problem: Problem, lam: float, coef: Floats) -> Dual:
-    """Search from ``coef``, with neither the per-arm moments nor the penalty's prox."""
+def find_dual(problem: Problem, lam: float, coef: Floats, eta: Floats) -> Dual:
+    """Search from ``coef`` and its predictor, with neither the per-arm moments nor the prox."""
     loss = problem.loss
     if not loss.is_smooth or (terms := problem.cached.terms(loss.shape)) is None:
         return Dual()
     inner, best = Lagrangian(terms), Dual()
     if loss.minimum > -np.inf and _feasible(terms, lam, zeros := 0 * terms.offset):
         best = Dual(loss.minimum, 0 * loss.y, zeros)
-    point = Newton(problem, inner, 0.0, 0).expansion(coef - problem.anchor)
+    point = Newton(problem, inner, 0.0, 0).expansion(coef - problem.anchor, eta)
     for tolerance in (TIGHT, 1e-3 * TIGHT):
         try:
             nearest = Newton(problem, inner, tolerance, inner.max_iter).minimise(point, lam, 0.0)
@@ -79,7 +79,9 @@ def find_dual(problem: Problem, lam: float, coef: Floats) -> Dual:
         scale, auxiliary = problem.scale(objective), inner.minimiser.auxiliary
         z = terms.project(inner.minimiser.multipliers, lam)
         for give in _gives(terms, lam, z, point.model.curvature, scale):
-            found = proven(problem, terms, lam, *_balance(problem, terms, point, auxiliary, z, give))
+            found = proven(
+                problem, terms, lam, *_balance(problem, terms, point, auxiliary, z, give)
+            )
             if found.bound > best.bound:
                 best = replace(found, nearest=nearest)
             if objective - best.bound <= TIGHT * scale:

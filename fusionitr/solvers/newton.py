@@ -25,7 +25,7 @@ FORCING = 1e-3
 STALE = 1e-6
 """The Hessian is kept while the error is below this, and falls threefold with each step."""
 SUSPECT = 8
-"""After this many steps at one lambda, the answer is tested for running off to infinity."""
+"""After this many steps at one lambda, a point that barely gains is tested for running off."""
 
 
 class Answer(NamedTuple):
@@ -52,16 +52,19 @@ class Newton:
             coefs, *facts = self.inner.minimise(model, lams, start, self.tol, self.max_iter)
             rows = zip(problem.finish(coefs), *(fact.tolist() for fact in facts), strict=True)
             return [Answer(coef, None, n_iter, residual) for coef, n_iter, residual in rows]
-        point = self.expansion(start)
+        point = self.expansion(start, *self._last)
         answers = [self.minimise(point, lam) for lam in lams.tolist()]
         self._last = (point.descent.eta,)
         return answers
 
-    def expansion(self, start: Floats) -> Expansion:
-        """The loss's expansion at ``start``, or at the anchor if the loss is vastly lower there."""
+    def expansion(self, start: Floats, *predictors: Floats) -> Expansion:
+        """The loss's expansion at ``start``, or at the anchor if the loss is vastly lower there.
+
+        The shared part starts near one of the ``predictors``, if that helps.
+        """
         problem, loss = self.problem, self.problem.loss
         own = loss.fitted(start + problem.anchor, np.zeros(loss.n_shared))
-        eta = start_near(loss, own, *self._last)
+        eta = start_near(loss, own, *predictors)
         if start.any() and loss.excess(eta) > 1e3 * problem.baseline:
             return self.expansion(np.zeros(loss.shape))
         return Expansion(loss, problem.rough_fit, problem.flat, start, eta)
@@ -76,12 +79,12 @@ class Newton:
             found = self.inner.minimise(point.model, lams, point.coef, goal, self.max_iter - n_iter)
             error, last_error = point.move(found[0][0]), error
             n_iter, residual = n_iter + int(found[1][0]), float(found[2][0]) + error
+            if len(visited) == SUSPECT and error <= STALE and not self.problem.loss.coercive:
+                self._refuse_endless_descent(point, lam, *visited[0])
             if residual <= self.tol or n_iter >= self.max_iter or not point.length:
                 break
             if error > STALE or error > max(last_error / 3, self.tol):
                 point.refresh()
-        if len(visited) == SUSPECT and not self.problem.loss.coercive:
-            self._refuse_endless_descent(point, lam, *visited[0])
         coef = self.problem.finish(point.coef)
         return Answer(coef, self.problem.shared_part(coef, point.descent.eta), n_iter, residual)
 
@@ -91,11 +94,10 @@ class Newton:
         """Raise if the objective is no higher very far along the line of the last steps."""
         loss, penalty, eta = self.problem.loss, self.problem.cached, point.descent.eta
         step, move = point.coef - earlier, eta - earlier_eta
-        if (
-            size := np.ptp(move) if loss.ignores_constant else abs(move).max()
-        ) < self.problem.rough_fit.spread:
+        size = np.ptp(move) if loss.ignores_constant else abs(move).max()
+        if size < (spread := self.problem.rough_fit.spread):
             return
-        far = 30 * max(self.problem.rough_fit.spread / size, 0.1)
+        far = max(30 * spread / size, 3)
         with np.errstate(all="ignore"):
             rise = loss.evaluate(eta + far * move) - point.descent.value
         if lam:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import coo_array
 
 from fusionitr.inputs.arrays import Floats, Ints
-from fusionitr.losses.conic import solve_accurately
+from fusionitr.losses.conic import in_units, solve_accurately
 from fusionitr.losses.descent import start_near
 from fusionitr.penalties import Penalty
 from fusionitr.solvers.problem import Problem
@@ -37,7 +37,7 @@ class Reference:
             baseline = spread**2
         else:
             eta = self._start + spread * self._predictor(self._rows, loss.arm)
-            value = loss.checked_expression(eta) / baseline
+            value = in_units(loss.checked_expression(eta), spread) / baseline
 
         unit = _geometric_mean(units) if problem.cached.is_norm(loss.shape) else 1.0
         coef = cp.multiply(np.broadcast_to(units / unit, loss.shape), self._own)

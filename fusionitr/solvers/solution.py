@@ -115,7 +115,7 @@ class Solution:
     @cached_property
     def dual(self) -> Dual:
         """The dual variables that prove it. Finding them costs a solve that starts from here."""
-        return find_dual(self.strict, self.lam, self.coef)
+        return find_dual(self.strict, self.lam, self.coef, self.fitted)
 
     @cached_property
     def strict(self) -> Problem:

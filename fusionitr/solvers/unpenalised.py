@@ -9,7 +9,6 @@ from scipy.sparse.csgraph import connected_components
 
 from fusionitr.inputs.arrays import Floats
 from fusionitr.inputs.labels import rows_by_arm
-from fusionitr.losses.base import ROUNDING, RoughFit
 from fusionitr.solvers.problem import Problem
 from fusionitr.solvers.reference import by_arm
 from fusionitr.solvers.systems import semidefinite_solver

@@ -84,7 +84,8 @@ class Verification:
 
     @property
     def coef_distance(self) -> float:
-        return min(map(self._coef_distance, self._optima), default=np.nan)
+        others = self._optima if self.unique else self.accurate
+        return min(map(self._coef_distance, others), default=np.nan)
 
     @property
     def same_groups(self) -> bool:

@@ -17,6 +17,7 @@ from fusionitr.penalties import (
     Penalty,
     dose_ladder,
 )
+from fusionitr.solvers import Dual, Solution
 from fusionitr.solvers.reference import Reference
 
 EASY = ["rank-deficient", "correlated", "scaled", "shared"]
@@ -64,7 +65,7 @@ class EachPairTwice(EachPairOnce):
 
 
 def test_correct_proxes_pass():
-    assert "agrees with its expression on 84 inputs" in repr(check_penalty(Lasso(), columns=3))
+    assert "agrees with its expression on 90 inputs" in repr(check_penalty(Lasso(), columns=3))
     assert check_penalty(EachPairOnce(), arms=3).passed
 
 
@@ -118,7 +119,8 @@ def test_penalties_for_particular_arms_and_without_a_prox():
     with pytest.raises(InputError, match="arms= and columns="):
         check_penalty(ladder)
     assert check_penalty(SCAD(ladder), arms=["high", "low", "mid"], columns=1).passed
-    assert "no prox" in repr(check_penalty(GroupLasso("inf") + PairwiseFusion(), arms=2))
+    soft = type("Soft", (Penalty,), {"expression": lambda _, c: cp.sum(cp.huber(c))})()
+    assert "no prox" in repr(check_penalty(soft, arms=2))
     with pytest.raises(InputError, match="not convex"):
         check_penalty(type("Root", (Penalty,), {"expression": lambda _, c: cp.sum(cp.sqrt(c))})())
 
@@ -171,11 +173,16 @@ def test_a_solver_cannot_change_the_problem_or_hide_an_error():
     assert "KeyError" in repr(check_solver(lambda p: {}["x"], PairwiseFusion(), 2))
 
 
-def test_without_any_reference_nothing_passes(monkeypatch):
+def test_without_any_reference_only_the_duality_gap_passes_an_answer(monkeypatch):
     def fail(*_):
         raise SolverError("no solution")
 
     monkeypatch.setattr(Reference, "run", fail)
+    right = check_solver(lambda p: solve(p.loss, p.penalty, p.lam), PairwiseFusion(), 2)
+    assert right
+    assert "2 had no accurate reference and were proved by duality" in repr(right)
+    assert not check_solver(lambda p: np.ones(p.loss.shape), PairwiseFusion(), 2)
+    monkeypatch.setattr(Solution, "dual", Dual())
     right = check_solver(lambda p: solve(p.loss, p.penalty, p.lam), PairwiseFusion(), 2)
     assert (right.passed, len(right.failures)) == (False, 0)
     assert len(check_solver(lambda p: np.ones(p.loss.shape), PairwiseFusion(), 2).failures) == 2
@@ -221,6 +228,7 @@ def test_a_reference_that_is_beaten_neither_fails_nor_passes_an_answer(monkeypat
     p = standard_problem(1, PairwiseFusion(), without=TRAITS)
     best = solve(p.loss, p.penalty, p.lam).coef
     monkeypatch.setattr(Reference, "run", lambda *_: (best + 0.01, np.zeros(0), 1, True))
+    monkeypatch.setattr(Solution, "dual", Dual())
     assert certify(p.loss, p.penalty, p.lam, best).verdict == "inconclusive"
     assert certify(p.loss, p.penalty, p.lam, best + 0.02).verdict == "failed"
 
@@ -230,3 +238,13 @@ def test_an_answer_that_has_blown_up_is_a_failure_of_its_solver():
     check = check_solver(lambda p: np.full(p.loss.shape, 1e200), PairwiseFusion(), 2)
     assert not check.passed
     assert check.table["fault"].str.contains("objective").all()
+
+
+@pytest.mark.parametrize("loss", ["logistic", "poisson", "huber", "cox"])
+def test_a_solver_is_checked_under_any_loss(loss):
+    def solver(factor):
+        return lambda p: solve(p.loss, p.penalty, factor * p.lam).coef
+
+    settings = {"loss": loss, "without": ["unbalanced"], "first_seed": 3001}
+    assert check_solver(solver(1), PairwiseFusion(), 2, **settings)
+    assert not check_solver(solver(0.01), PairwiseFusion(), 2, **settings)

@@ -110,3 +110,21 @@ def test_a_table_that_does_not_suit_the_trial(run, trial, text, cause):
     Path("coef.csv").write_text(text)
     assert cause in run("verify", *TRIAL, "--coef", "coef.csv", "--lam", 1, status=1)
     assert "needs the --lam" in run("verify", *TRIAL, "--coef", "coef.csv", status=2)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [("--loss", "logistic"), ("--loss", "poisson", "--offset", "z"), ("--event", "died")],
+    ids=["logistic", "poisson", "cox"],
+)
+def test_other_losses_are_verified_with_their_duality_gap(run, trial, options):
+    trial.assign(y=1 * (trial["y"] > 2), died=1 * (trial["w"] > 1)).to_csv("trial.csv", index=False)
+    result = run("verify", *TRIAL, "--covariates", "dose", *options, "--json")
+    assert result["passed"]
+    assert 0 < result["duality_gap"] < 1e-10
+
+
+def test_an_option_of_another_loss_is_refused(run, trial):
+    assert "--loss poisson" in run("verify", *TRIAL, "--offset", "z", status=2)
+    assert "needs --event" in run("verify", *TRIAL, "--loss", "cox", status=2)
+    assert "from 0 to 1" in run("verify", *TRIAL, "--loss", "logistic", status=1)

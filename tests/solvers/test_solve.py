@@ -29,6 +29,11 @@ class LassoWithProx(Lasso):
         return np.sign(coef) * np.maximum(abs(coef) - step, 0)
 
 
+class Soft(Penalty):
+    def expression(self, coef):
+        return cp.sum(cp.huber(coef))
+
+
 def awkward_loss(kind):
     rng = np.random.default_rng(1)
     arm = np.repeat(range(4), [1, 2, 9, 20] if kind == "thin arms" else [5, 7, 9, 11])
@@ -130,10 +135,10 @@ def test_a_disconnected_weight_graph_never_fuses_across(study):
 
 def test_a_users_penalty_runs_with_or_without_a_prox(study):
     loss = LeastSquares(study.X / [1, 30, 0.05], study.y, study.treatment)
-    conic, proximal = solve(loss, Lasso(), 0.05), solve(loss, LassoWithProx(), 0.05)
-    assert (conic.solver, proximal.solver) == ("clarabel", "fista")
-    np.testing.assert_allclose(conic.coef, proximal.coef, atol=1e-6)
-    assert conic.kkt_residual < 1e-5
+    read, proximal = solve(loss, Lasso(), 0.05), solve(loss, LassoWithProx(), 0.05)
+    assert (read.solver, proximal.solver) == ("lagrangian", "fista")
+    np.testing.assert_allclose(read.coef, proximal.coef, atol=1e-6)
+    assert read.kkt_residual < 1e-5
     assert 1 <= lambda_grid(loss, Lasso())[0] / abs(loss.gradient(np.zeros((5, 3)))).max() < 1.4
 
 
@@ -168,7 +173,7 @@ def test_plain_fista_stays_under_its_bound(study):
         ({"lam": [1, 2]}, "solve_path"),
         ({"solver": "osqp"}, "solver must be"),
         ({"solver": "scs", "tol": 1e-3}, "do not apply"),
-        ({"penalty": Lasso(), "solver": "fista"}, "needs a prox"),
+        ({"penalty": Soft(), "solver": "fista"}, "needs a prox"),
         ({"penalty": PairwiseFusion}, "instance"),
         ({"penalty": PairwiseFusion(np.ones((3, 3)))}, "there are 5 arms"),
         ({"penalty": GroupLasso(weights={0: 1, 1: 1})}, r"no weights for the columns \[2\]"),
