@@ -135,7 +135,7 @@ def standard_problem(
     lam_draws = copy.deepcopy(lam_rng)
     # A concave form's weights may fall to 0, which leaves as much unpenalised as lambda 0 does.
     acts = 0.0 if isinstance(penalty, Concave) else _lambda(lam_draws, Problem(squares, penalty))
-    data = {"X": X, "y": y, "arm": arm, "shared": shared, "sample_weight": weight}
+    data: dict[str, Any] = {"X": X, "y": y, "arm": arm, "shared": shared, "sample_weight": weight}
     data = with_outcome(kind, outcome_rng, data, signal, Problem(squares, penalty.convex), acts)
     loss = kind(treatment=labels[data["arm"]], **{k: v for k, v in data.items() if k != "arm"})
     lam = _lambda(lam_rng, Problem(loss, penalty.convex))

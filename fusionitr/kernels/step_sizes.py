@@ -13,7 +13,7 @@ NEGLIGIBLE = 1e-12
 def with_stand_ins(diagonal: Floats) -> Floats:
     """(M, d) curvatures, with a hundredth of the column's mean in place of each that is 0."""
     out = np.empty(diagonal.shape)
-    for k in range(out.shape[1]):
+    for k in range(diagonal.shape[1]):
         typical = 0.0
         for a in range(len(out)):
             typical += diagonal[a, k] / len(out)

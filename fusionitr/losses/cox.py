@@ -40,8 +40,8 @@ class Cox(Loss):
         times, self._total = np.unique(self.y[self.event]), self.frequency.sum()
         self._observed = self.share * self.event
         self._reach = np.searchsorted(times, self.y, side="right")
-        self._deaths = np.bincount(self._reach, self._observed)[1:]
-        self._sets = (self.share, self._reach, np.argsort(-self._reach), self._deaths)
+        self._deaths: Any = np.bincount(self._reach, self._observed)[1:]
+        self._sets: Any = (self.share, self._reach, np.argsort(-self._reach), self._deaths)
         self._constant = self._deaths.sum() * np.log(self._total)
 
     def expression(self, eta: cp.Expression) -> cp.Expression:
@@ -94,7 +94,7 @@ class Cox(Loss):
         return breslow(np.ascontiguousarray(eta, dtype=float), *self._sets)
 
     @cached_property
-    def _periods(self) -> tuple[Ints, Floats]:
+    def _periods(self) -> tuple[Ints, Any]:
         """Each event time's period, and the periods' factors.
 
         Risk sets change fastest at the ends, so the periods are even in the log odds of the rank.

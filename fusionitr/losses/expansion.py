@@ -85,7 +85,7 @@ class Expansion:
         miss, size = squared_miss(
             before, self.model.quadratic.moment, self._hessian.curvature, target
         )
-        miss += self._pull @ self._pull
+        miss += float(self._pull.dot(self._pull))
         return float(miss / (2 * max(self._excess, self._floor) + 1e-9 * size)) ** 0.5
 
     def _sum_gradient(self) -> None:

@@ -72,14 +72,15 @@ class Newton:
     def minimise(self, point: Expansion, lam: float, error: float = FIRST_ERROR) -> Answer:
         """Move the point to the minimum at this lambda, from which it is about ``error`` away."""
         lams, n_iter, goal, visited = np.array([lam]), 0, np.inf, []
-        for _ in range(MAX_STEPS):
+        for left in range(MAX_STEPS)[::-1]:
             visited.append((point.coef, point.descent.eta))
             del visited[:-SUSPECT]
             goal = max(self.tol / 2, min(goal / 2, FORCING * error))
             found = self.inner.minimise(point.model, lams, point.coef, goal, self.max_iter - n_iter)
             error, last_error = point.move(found[0][0]), error
             n_iter, residual = n_iter + int(found[1][0]), float(found[2][0]) + error
-            if len(visited) == SUSPECT and error <= STALE and not self.problem.loss.coercive:
+            settling = error <= STALE or not (left and point.length)
+            if settling and len(visited) == SUSPECT and not self.problem.loss.coercive:
                 self._refuse_endless_descent(point, lam, *visited[0])
             if residual <= self.tol or n_iter >= self.max_iter or not point.length:
                 break
