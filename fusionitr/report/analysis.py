@@ -17,6 +17,7 @@ from fusionitr.evaluation import Evaluation, cross_fitted_value
 from fusionitr.files import table_bytes, write_folder
 from fusionitr.files.rules import rule_bytes
 from fusionitr.files.trial import TrialFile
+from fusionitr.inference.settings import check_between, position
 from fusionitr.inputs.trial import as_trial
 from fusionitr.propensity.overlap import Overlap
 from fusionitr.report import tables, text
@@ -141,6 +142,10 @@ def make_report(
     subject: Any = None,
     sample_weight: Any = None,
     *,
+    event: Any = None,
+    exposure: Any = None,
+    control: Any = None,
+    margin: float | None = None,
     folds: int = 5,
     n_resamples: int = 0,
     n_jobs: int | None = None,
@@ -161,6 +166,7 @@ def make_report(
     """
     data: dict[str, Any] = {"X": X, "y": y, "treatment": treatment, "propensity": propensity}
     data |= {"subject": subject, "sample_weight": sample_weight}
+    data |= {"event": event, "exposure": exposure}
     shared = {"n_jobs": n_jobs, "random_state": model.random_state}
     bar = partial(tqdm, disable=not progress, leave=False)
     with bar(total=1, bar_format="Fitting the rule"):
@@ -182,9 +188,13 @@ def make_report(
     with bar(total=1, bar_format="Checking the optimum"):
         check = _checked(fitted.solution_, notes)
 
-    trial = as_trial(**data)
-    given = fitted.predict(X)[trial.rows]
-    overlap = Overlap.find(trial)
+    trial = as_trial(**data, missing=model.missing)
+    given = fitted.predict(X, extrapolate=True)[trial.rows]
+    overlap = Overlap.find(trial) if evaluation is None else evaluation.overlap
+    if control is not None:
+        position(control, trial.treatments)
+    if margin is not None:
+        check_between(margin, "margin")
     by_arm = tables.arms(fitted, trial, given, evaluation).assign(no_overlap_share=overlap.shares)
     by_group = tables.groups(by_arm, stability)
     notes = text.cautions(fitted, by_group) + notes
