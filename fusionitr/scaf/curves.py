@@ -16,6 +16,7 @@ from scipy.special import logsumexp
 
 from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.inputs.terms import Factor, Term, shaped
+from fusionitr.inputs.trial import Trial
 from fusionitr.scaf.table import Table
 
 MOST_TERMS = 40
@@ -60,7 +61,7 @@ def find_terms(
     rows = table.sample(_ENTRIES // (10 * len(columns) + 400))
     X, root = trial.X[rows], np.sqrt(weight[rows])
     present = table.dense(rows, np.r_[0, chosen, covariates : len(table.block)])
-    search = _Search(root, root * residual[rows], present, trial.arm[rows], group, in_main)
+    search = _Search(trial.take(rows), root, root * residual[rows], present, group, in_main)
     candidates = _Candidates(X, trial.weight[rows], columns, table.terms)
     values, found = search.new_part(candidates.values), dict[Term, float]()
     while len(found) < room:
@@ -144,13 +145,14 @@ class _Search:
 
     def __init__(
         self,
+        trial: Trial,
         root: Floats,
         residual: Floats,
         present: Floats,
-        arm: Ints,
         group: Ints | None,
         in_main: bool,
     ) -> None:
+        arm, self.frequency = trial.arm, trial.weight
         self.root, self.basis = root, orth(present * root[:, None], 1e-8).T
         self.residual = residual - (self.basis @ residual) @ self.basis
         self.arms = sparse.eye_array(arm.max() + 1, format="csc")[:, arm].tocsr()
@@ -174,7 +176,7 @@ class _Search:
         """
         squares = values.T**2
         score, precision = (self.arms * self.residual) @ values.T, self.arms @ squares
-        noise = (self.arms * self.residual**2) @ squares
+        noise = (self.arms * (self.residual**2 / self.frequency)) @ squares
         found = []
         for parts in self.partitions:
             s, p, v = parts @ score, parts @ precision, _VARIANCES[:, None, None]

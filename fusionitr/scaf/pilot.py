@@ -48,7 +48,9 @@ class Pilot:
         )
         self.frequency, self.precision = trial.weight, np.ones(len(trial))
         self.cell = noise.cells(trial)
-        self.discount = 1.0 if self.cell is None else noise.discount(self.cell, trial.weight, 1.0)
+        self.discount = np.ones(len(trial))
+        if self.cell is not None:
+            self.discount = noise.discount(self.cell, trial.weight, 1.0)
         self.eta, self.offset = outcome.start(), np.zeros(len(trial))
         self.response, self.information = outcome.working(self.eta)
         self.unit = self.total = 1.0
@@ -113,7 +115,9 @@ class Pilot:
             residual = self.response - self.offset - self.chain.last_predictor()
             rho = noise.correlation(self.cell, trial.weight, residual, self.information)
             before, self.discount = self.discount, noise.discount(self.cell, trial.weight, rho)
-            moved = max(moved, abs(np.log(np.mean(self.discount) / np.mean(before))) / 2)
+            moved = max(
+                moved, abs(np.log(trial.weight @ self.discount / (trial.weight @ before))) / 2
+            )
         return float(moved)
 
     def _add_terms(self) -> bool:

@@ -109,7 +109,7 @@ def _main_effect(model: Any) -> str:
 def _verified(model: Any) -> str:
     """What the duality gap of ``solution_`` proves, and what it leaves open."""
     solution = model.solution_
-    gap = getattr(solution, "duality_gap", np.inf) / solution.problem.scale(solution.objective)
+    gap = solution.duality_gap / solution.problem.scale(solution.objective)
     what = "the convex solution" if model.method_ == "path" else "the tree's convex solution"
     if not np.isfinite(gap):
         return f"nothing: {what} has no duality gap. Run verify to compare it with a conic solver"

@@ -6,14 +6,14 @@ from scipy.special import gammaln, logsumexp
 from fusionitr.inputs.arrays import Floats
 from fusionitr.kernels.gibbs_model import LogNormal, Prior
 
-CONCENTRATION = LogNormal(0.6, 0.5, 1.5)
+CONCENTRATION = LogNormal(0.7, 0.3, 1.4)
 """Of the Chinese restaurant process. At 0 there is one group."""
 SHARE = (1.0, 1.0)
 """The beta prior of the share of the covariates that are modifiers."""
 INTERCEPT = LogNormal(0.7, np.log(0.3**2), 2.0)
-LEVELS = LogNormal(0.15, np.log(0.2**2), 2.0)
+LEVELS = LogNormal(0.05, np.log(0.2**2), 2.0)
 FRACTION = LogNormal(0.25, np.log(0.05), 1.0)
-MODIFIER_LEVEL, MODIFIER_SD = LogNormal(1.0, np.log(0.2**2), 2.5), 1.0
+MODIFIER_LEVEL, MODIFIER_SD = LogNormal(1.0, np.log(0.2**2), 2.0), 0.7
 MAIN_LEVEL, MAIN_SD = LogNormal(1.0, np.log(0.1**2), 2.5), 2.5
 NOISE_ROWS = 2.0
 """The prior of the noise's variance is worth this many rows."""

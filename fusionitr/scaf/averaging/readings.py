@@ -17,7 +17,7 @@ from fusionitr.solvers import lambda_grid, solve_path
 
 LOOSE = 1 / 3
 """Arms that share a centre are no group if deviations make up more than this of all differences."""
-FALSE_MERGE = 0.35
+FALSE_MERGE = 0.3
 """The cost of putting two unlike arms in one group. Parting two like ones costs 1 less this."""
 NEGLIGIBLE = 0.1
 """Arms are tied if they differ by less than this share of the typical difference between arms,"""
@@ -25,7 +25,7 @@ UNSURE = 1.0
 """and by less than this many standard errors of one arm's mean."""
 UNUSED = 0.002
 """The share of the effects' variance that the rule gives up, so as to need fewer covariates."""
-POWER = 1.0
+POWER = 2.0
 _TREE_COLUMNS = 12
 
 
