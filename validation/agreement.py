@@ -1,10 +1,11 @@
-"""Does the default solver agree with the conic solvers, for every built-in penalty?
+"""Does the default solver agree with the conic solvers, for every built-in penalty and loss?
 
-    python -m validation.agreement [--problems 500] [--penalties fusion "group lasso"]
+    python -m validation.agreement [--problems 500] [--penalties fusion] [--losses cox huber]
 
 Each standard problem is solved at the default settings and judged as ``check_solver`` judges
 anyone's solver. For a concave penalty, the convex problems of the reweighting loop are judged.
-The exit status is 1 if any problem fails, or if 2% of a penalty's have no accurate reference.
+The duality gaps of that solution and of a rough one are set beside their errors. The exit status is
+1 if any problem fails, if a gap is below an error, or if 2% have neither a reference nor a proof.
 """
 
 import sys
@@ -20,10 +21,10 @@ from matplotlib import pyplot
 from fusionitr import ConvergenceWarning, solve
 from fusionitr.checking import StandardProblem, standard_problem
 from fusionitr.checking.solvers import judge
+from fusionitr.losses import LOSSES
 from fusionitr.penalties import (
     MCP,
     SCAD,
-    Concave,
     GraphFusion,
     GroupLasso,
     L2Fusion,
@@ -39,8 +40,8 @@ from fusionitr.penalties import (
     neighbour_graph,
 )
 from fusionitr.plots import style
-from fusionitr.solvers import reweighting
-from fusionitr.solvers.verification import OBJECTIVE_GAP
+from fusionitr.solvers import Solution, reweighting
+from fusionitr.solvers.verification import CONIC, OBJECTIVE_GAP
 from validation.harness import Study, options
 
 
@@ -71,19 +72,31 @@ PENALTIES: dict[str, Any] = {
         for form in (Log, SCAD, MCP)
     },
 }
-SOURCES = [f"fusionitr/{part}" for part in ("kernels", "losses", "penalties", "solvers")]
 
 
-def default_solver(problem: StandardProblem) -> Any:
+def default_solver(problem: StandardProblem, **settings: Any) -> Solution:
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return solve(problem.loss, problem.penalty, problem.lam)
+        return solve(problem.loss, problem.penalty, problem.lam, **settings)
 
 
-def agreement(name: str, seed: int, every_step: bool) -> list[dict[str, Any]]:
+def judged(problem: StandardProblem, solution: Solution, solvers: Any) -> dict[str, Any]:
+    """``check_solver``'s row, and how the duality gap compares with the error."""
+    row = judge(lambda _: solution, problem, solvers=solvers)
+    rough = default_solver(problem, max_iter=2)
+    scale = solution.strict.scale(solution.objective)
+    best = min(solution.objective - np.fmax(row["objective gap"], 0) * scale, rough.objective)
+    return row | {
+        "tight": solution.duality_gap < 1e-6 * abs(solution.objective),
+        "rough error": (rough.objective - best) / scale,
+        "below": any(found.duality_gap < found.objective - best for found in (solution, rough)),
+    }
+
+
+def agreement(
+    name: str, seed: int, every_step: bool, loss: str = "squared", solvers: Any = None
+) -> list[dict[str, Any]]:
     """One row for a convex problem; for a concave one, a row for its last or for every step."""
-    problem = standard_problem(seed, PENALTIES[name])
-    if not (every_step and isinstance(problem.penalty, Concave)):
-        return [{"penalty": name, **judge(default_solver, problem)}]
+    problem = standard_problem(seed, PENALTIES[name], loss=loss)
     steps = []
 
     class Recording(reweighting.ConvexSolver):
@@ -92,13 +105,11 @@ def agreement(name: str, seed: int, every_step: bool) -> list[dict[str, Any]]:
             return found
 
     with mock.patch.object(reweighting, "ConvexSolver", Recording):
-        steps[-1] = default_solver(problem)  # the same answer, and whether the loop settled
+        steps[-1:] = [default_solver(problem)]  # the same answer, and whether the loop settled
     return [
-        {
-            "penalty": name,
-            **judge(lambda _, step=step: step, replace(problem, penalty=step.penalty)),
-        }
-        for step in steps
+        {"loss": loss, "penalty": name}
+        | judged(replace(problem, penalty=step.penalty), step, solvers)
+        for step in (steps if every_step else steps[-1:])
     ]
 
 
@@ -106,16 +117,23 @@ def summarise(runs: pd.DataFrame) -> pd.DataFrame:
     by_penalty = runs.assign(
         failed=runs["fault"] != "",
         unreferenced=~runs["reference"],
+        unproved=~runs["reference"] & ~(runs["duality gap"] <= OBJECTIVE_GAP),
+        rough=runs["rough error"] > 1e-6,
         same=runs["same groups"].astype(float),
         partly=(runs["groups"] > 1) & (runs["groups"] < runs["arms"]),
         fully=runs["groups"] == 1,
-    ).groupby("penalty", sort=False)
+    ).groupby(["loss", "penalty"], sort=False)
     columns = {
         "problems": ("seed", "nunique"),
         "judged": ("seed", "size"),
         "failed": ("failed", "sum"),
         "no reference": ("unreferenced", "sum"),
+        "nor proof": ("unproved", "sum"),
         "worst gap": ("objective gap", "max"),
+        "median duality gap": ("duality gap", "median"),
+        "under 1e-6": ("tight", "mean"),
+        "rough": ("rough", "sum"),
+        "below the error": ("below", "sum"),
         "worst coef distance": ("coef distance", "max"),
         "worst residual": ("residual", "max"),
         "same groups": ("same", "mean"),
@@ -126,12 +144,12 @@ def summarise(runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def gaps_figure(runs: pd.DataFrame) -> Any:
-    ax = style.axes(size=(7, 1.2 + 0.3 * runs["penalty"].nunique()))
-    row, names = pd.factorize(runs["penalty"])
+    row, names = pd.factorize(runs["loss"] + ", " + runs["penalty"])
+    ax = style.axes(size=(7, 1.2 + 0.3 * len(names)))
     jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(row))
     ax.scatter(runs["objective gap"].clip(lower=1e-16), row + jitter, s=3, color=style.colour(0))
     ax.axvline(OBJECTIVE_GAP, color=style.CHOSEN)
-    ax.set(xscale="log", xlabel="objective above the best conic solver's (1e-16: not above)")
+    ax.set(xscale="log", xlabel="objective above the best reference's (1e-16: not above)")
     ax.set_yticks(range(len(names)), names)
     ax.invert_yaxis()
     return pyplot.gcf()
@@ -142,6 +160,8 @@ def main() -> int:
     parser.add_argument("--problems", type=int, default=500)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--penalties", nargs="+", choices=PENALTIES, default=list(PENALTIES))
+    parser.add_argument("--losses", nargs="+", choices=LOSSES, default=["squared"])
+    parser.add_argument("--solvers", nargs="*", choices=CONIC, default=CONIC)
     parser.add_argument(
         "--every-step",
         type=int,
@@ -151,19 +171,21 @@ def main() -> int:
     args = parser.parse_args()
     study = Study.from_options("agreement", args)
     tasks = [
-        (name, args.first_seed + i, i < args.every_step and isinstance(PENALTIES[name], Concave))
+        (name, args.first_seed + i, i < args.every_step, loss, tuple(args.solvers))
+        for loss in args.losses
         for name in args.penalties
         for i in range(3 if args.quick else args.problems)
     ]
-    results = study.run(agreement, tasks, [*SOURCES, "fusionitr/checking"])
+    results = study.run(agreement, tasks)
     runs = pd.DataFrame([row for rows in results for row in rows])
     runs.to_csv(study.folder / "problems.csv", index=False)
     study.table("summary", summary := summarise(runs))
     study.figure("gaps", gaps_figure(runs))
     if (failed := runs["fault"] != "").any():
-        shown = ["penalty", "seed", "arms", "columns", "traits", "fault"]
+        shown = ["loss", "penalty", "seed", "arms", "columns", "traits", "fault"]
         study.table("failures", runs.loc[failed, shown])
-    return int(failed.any() or (summary["no reference"] >= 0.02 * summary["judged"]).any())
+    unproved = (summary["nor proof"] >= 0.02 * summary["judged"]).any()
+    return int(failed.any() or runs["below"].any() or unproved)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import copy
 import html
 import textwrap
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -112,6 +112,7 @@ def check_solver(
     without: Collection[str] = (),
     max_gap: float | None = None,
     first_seed: int = 0,
+    solvers: Sequence[str] | None = None,
 ) -> SolverCheck:
     """Run ``solver`` on the standard problems, and check each answer as ``verify`` does.
 
@@ -125,6 +126,8 @@ def check_solver(
     max_gap : float, optional
         Judge by the relative objective gap alone, at this tolerance. By default each answer must
         meet the tolerances of :func:`~fusionitr.verify`, as our own solver does.
+    solvers : names of conic solvers, optional
+        As for ``verify``. With ``()`` the duality gap alone judges, which is far quicker.
 
     Examples
     --------
@@ -143,11 +146,16 @@ def check_solver(
         raise InputError(f"max_gap must be a number that is not negative, not {max_gap!r}.")
     seeds = range(first_seed, first_seed + n_problems)
     problems = {seed: standard_problem(seed, penalty, without, loss=loss) for seed in seeds}
-    rows = [judge(solver, problem, max_gap) for problem in problems.values()]
+    rows = [judge(solver, problem, max_gap, solvers) for problem in problems.values()]
     return SolverCheck(pd.DataFrame(rows).set_index("seed"), problems)
 
 
-def judge(solver: Solver, problem: StandardProblem, max_gap: float | None = None) -> dict[str, Any]:
+def judge(
+    solver: Solver,
+    problem: StandardProblem,
+    max_gap: float | None = None,
+    solvers: Sequence[str] | None = None,
+) -> dict[str, Any]:
     """One row of :attr:`SolverCheck.table`."""
     (n, d), loss = problem.X.shape, problem.loss
     row: dict[str, Any] = {"seed": problem.seed, "rows": n, "arms": problem.n_arms, "columns": d}
@@ -164,9 +172,11 @@ def judge(solver: Solver, problem: StandardProblem, max_gap: float | None = None
 
     if isinstance(answer, Solution):
         # Its own residual is a claim, so the checker works it out again.
-        result = verify(loss, problem.penalty, problem.lam, replace(answer, _residual=None))
+        result = verify(
+            loss, problem.penalty, problem.lam, replace(answer, _residual=None), solvers
+        )
     else:
-        result = certify(loss, problem.penalty, problem.lam, coef)
+        result = certify(loss, problem.penalty, problem.lam, coef, solvers)
     return row | {
         "reference": bool(result.accurate),
         "objective gap": result.gap,

@@ -5,8 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fusionitr import ConvergenceWarning, LeastSquares, certify, solve, verify
+from fusionitr import SCAF, ConvergenceWarning, LeastSquares, certify, solve, verify
 from fusionitr.checking import standard_problem
+from fusionitr.datasets import make_scenario
 from fusionitr.losses import Cox, Huber, Logistic, Loss, conic, least_squares
 from fusionitr.penalties import MCP, GroupLasso, PairwiseFusion, Penalty
 from fusionitr.solvers import plain_reference, verification
@@ -202,3 +203,18 @@ def test_a_large_problem_is_settled_by_the_gap_alone(study, monkeypatch):
     wrong = certify(loss, study.fusion, 0.005, 1.01 * right.solution.coef)
     assert (right.verdict, wrong.verdict) == ("passed", "failed")
     assert right.references == wrong.references == ()
+
+
+def test_a_fault_in_the_moments_fails_on_a_fitted_models_loss(monkeypatch):
+    def misfiled(table, arm, n_arms, *rest, right=least_squares.arm_moments):
+        return right(table, np.where(np.arange(len(arm)) % 3, arm, arm[::-1]), n_arms, *rest)
+
+    def verdict():
+        model = SCAF(lam=1e-3).fit(data.X, data.y, data.treatment)
+        assert len(model.loss_.y) == 300
+        return verify(model.loss_, model.solution_.penalty, model.lam_, solvers=()).verdict
+
+    data = make_scenario(1, 300, random_state=0)
+    assert verdict() == "passed"
+    monkeypatch.setattr(least_squares, "arm_moments", misfiled)
+    assert verdict() == "failed"
