@@ -16,6 +16,25 @@ def allow_interrupt() -> None:
     """
 
 
+def interrupt_pending() -> bool:
+    """Whether the next :func:`allow_interrupt` will raise, so that a long polish can give up."""
+    return False
+
+
+@overload(interrupt_pending)
+def _compiled_interrupt_pending() -> Callable[[], bool]:
+    take = types.ExternalFunction("PyOS_InterruptOccurred", types.intc())
+    put_back = types.ExternalFunction("PyErr_SetInterrupt", types.void())
+
+    def pending() -> bool:
+        if take() == 0:
+            return False
+        put_back()
+        return True
+
+    return pending
+
+
 @overload(allow_interrupt)
 def _compiled_allow_interrupt() -> Callable[[], None]:
     return lambda: _run_signal_handlers()

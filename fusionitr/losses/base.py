@@ -10,7 +10,7 @@ from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Bools, Floats, Ints
 from fusionitr.inputs.labels import rows_by_arm
 from fusionitr.kernels.step_sizes import NEGLIGIBLE, with_stand_ins
-from fusionitr.losses.conic import solve_accurately
+from fusionitr.losses.conic import as_convex_scalar, solve_accurately
 from fusionitr.losses.data import Data
 from fusionitr.losses.descent import best_coordinates, lowest
 from fusionitr.losses.span import Span
@@ -123,16 +123,7 @@ class Loss(Data):
 
     def checked_expression(self, eta: cp.Expression) -> cp.Expression:
         """:meth:`expression`, refused with the reason unless it is scalar and provably convex."""
-        name, found = type(self).__name__, self.expression(eta)
-        if not isinstance(found, cp.Expression) or found.size != 1:
-            what = f"has shape {found.shape}" if hasattr(found, "shape") else f"is {found!r}"
-            raise InputError(f"{name}.expression must return one cvxpy scalar, but it {what}.")
-        if not found.is_convex():
-            raise InputError(
-                f"{name}.expression is not convex, or cvxpy cannot prove that it is (its curvature "
-                f"is {found.curvature.lower()}). Rewrite it with cvxpy's convex atoms."
-            )
-        return found if found.ndim == 0 else cp.sum(found)
+        return as_convex_scalar(self.expression(eta), type(self).__name__)
 
     def refuse_unheeded_overrides(self) -> None:
         """Raise if a subclass has replaced a method that follows from the loss's formulas."""

@@ -1,4 +1,4 @@
-"""Run a cvxpy problem through Clarabel or SCS, as accurately as they can."""
+"""Check a cvxpy expression, and minimise one by Clarabel or SCS as accurately as they can."""
 
 import warnings
 from concurrent.futures import Future
@@ -8,7 +8,7 @@ from typing import Any
 import cvxpy as cp
 from cvxpy.atoms.atom import Atom
 
-from fusionitr.errors import SolverError
+from fusionitr.errors import InputError, SolverError
 
 TOLERANCES = {"clarabel": (1e-12, 1e-10, 1e-9), "scs": (1e-10,)}
 """Each solver's tolerances, tried in turn until it reports an accurate optimum."""
@@ -23,6 +23,21 @@ RETRIES: dict[str, list[dict[str, Any]]] = {
 """Other routes to the last tolerance. On cones, Clarabel stalls just short of it now and then."""
 _SCS_INTERRUPTED = -5
 _HOMOGENEOUS = (cp.abs, cp.maximum, cp.minimum, cp.max, cp.norm1, cp.norm_inf, cp.Pnorm)
+
+
+def as_convex_scalar(found: Any, name: str, advice: str = "") -> cp.Expression:
+    """What ``name.expression`` returned, refused with the reason unless it is scalar and convex."""
+    if isinstance(found, int | float):
+        return cp.Constant(found)
+    if not isinstance(found, cp.Expression) or found.size != 1:
+        what = f"has shape {found.shape}" if hasattr(found, "shape") else f"is {found!r}"
+        raise InputError(f"{name}.expression must return one cvxpy scalar, but it {what}.")
+    if not found.is_convex():
+        raise InputError(
+            f"{name}.expression is not convex, or cvxpy cannot prove that it is (its curvature "
+            f"is {found.curvature.lower()}). Rewrite it with cvxpy's convex atoms{advice}."
+        )
+    return found if found.ndim == 0 else cp.sum(found)
 
 
 def solve_accurately(program: cp.Problem, solver: str) -> bool:
