@@ -34,7 +34,7 @@ class LowestDecile(Loss):
 
 loss = LowestDecile(X, y, treatment=arm)
 path = solve_path(loss, PairwiseFusion(), lambda_grid(loss, PairwiseFusion(), ratio=0.02))
-print(cluster_tree(path).cut(2))
+print(cluster_tree(path).cut(n_groups=2))
 
 _, (left, right) = plt.subplots(1, 2, figsize=(9, 3.5), sharey=True, layout="constrained")
 plot_paths(solve_path(LeastSquares(X, y, arm), PairwiseFusion()), ax=left)
