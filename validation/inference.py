@@ -2,13 +2,14 @@
 
 Ten arms and 500 rows, under each kind of noise and outcome. The arms are equal, or are two groups
 of five whose means lie 0.4 or 0.8 standard deviations of the noise apart, in root mean square.
-One fit serves every statement. Besides the fit's own groups, each run tests the cut of its tree
-into two, and splits that are chosen to deceive.
+One fit serves every statement about a trial. Where it finds one group, its tree is cut to force a
+split. The arms are also split by the rank of their means, which deceives a plain test the most.
 """
 
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from fusionitr.inference.arms import compare_means
 from fusionitr.inference.groups import compare_partition
 from fusionitr.inference.multiplicity import hotelling_tail
 from fusionitr.inference.terms import Terms
-from fusionitr.inputs.arrays import Floats, Ints
+from fusionitr.inputs.arrays import Bools, Floats, Ints
 from fusionitr.inputs.trial import as_trial
 from validation.harness import Study, options
 
@@ -72,7 +73,7 @@ def population(kind: str, gap: str) -> tuple[World, Floats, Floats]:
 
     chosen = world(brentq(excess, 0.1, 5, rtol=1e-3) if size else 0.0)
     patients = chosen.patients(200_000, 2**40)
-    return chosen, patients.to_numpy()[:10_000], chosen.means(patients)
+    return chosen, patients.to_numpy()[:10_000], np.asfortranarray(chosen.means(patients))
 
 
 def fitted(columns: dict[str, Any], seed: int) -> SCAF:
@@ -84,26 +85,23 @@ def prepared(model: SCAF, columns: dict[str, Any], seed: int) -> tuple[Adjusted,
     return Adjusted.of(trial, model.horizon_, None, seed), Terms.of(model, columns["X"], trial)
 
 
-def run(kind: str, gap: str, seed: int) -> dict[str, Any]:
+def errors(kind: str, gap: str, seed: int) -> dict[str, Any]:
     """All statements about one trial, each as true or false."""
     world, Z, means = population(kind, gap)
     data = world.sample(ROWS, seed)
     model = fitted(data.arguments, seed)
     adjusted, terms = prepared(model, data.arguments, seed)
-    truth, ranked = means.mean(axis=0), 1 + np.argsort(adjusted.means.estimate[:, 0])
+    truth = np.column_stack([means.mean(axis=0), true_slopes(terms, data, Z, means[: len(Z)])])
+    ranked = 1 + np.argsort(adjusted.means.estimate[:, 0])
     partitions = {
-        "forced": model.groups_ if len(model.groups_) > 1 else last_split(model),
-        "deceiving": [ranked[:5].tolist(), ranked[5:].tolist()],
+        "fit": model.groups_ if len(model.groups_) > 1 else last_split(model),
+        "ranked": [ranked[:5].tolist(), ranked[5:].tolist()],
     }
-    row: dict[str, Any] = {"kind": kind, "gap": gap, "groups": len(model.groups_)}
-    slopes = true_slopes(terms, data, Z, means[: len(Z)])
+    row = {}
     for name, groups in partitions.items():
-        statements = judge(adjusted, terms, groups, truth, slopes, world.coef.sum(axis=1))
+        statements = judge(adjusted, terms, groups, truth, world.coef.sum(axis=1))
         row |= {f"{name}: {statement}": value for statement, value in statements.items()}
-    row["power"] = row["forced: true claim"] and len(model.groups_) > 1
-    if gap == "0.8":
-        row["false equivalence"] = false_equivalence(adjusted, terms, ranked, np.ptp(truth))
-    return row | dict(judge_arms(adjusted, truth))
+    return row | (dict(judge_arms(adjusted, truth[:, 0])) if gap == "none" else {})
 
 
 def last_split(model: SCAF) -> list[list[int]]:
@@ -120,95 +118,105 @@ def true_slopes(terms: Terms, data: Sample, Z: Floats, means: Floats) -> Floats:
 
 
 def judge(
-    adjusted: Adjusted,
-    terms: Terms,
-    groups: list[list[int]],
-    truth: Floats,
-    slopes: Floats,
-    side: Floats,
+    adjusted: Adjusted, terms: Terms, groups: list[list[int]], truth: Floats, side: Floats
 ) -> dict[str, Any]:
+    """``truth`` holds each arm's mean and slopes, and ``side`` tells its true group."""
     found = compare_partition(adjusted, terms, groups, None, 1 - ALPHA)
-
-    def between(values: Floats) -> Floats:
-        def mean(group: tuple[int, ...]) -> Floats:
-            arms = np.array(group) - 1
-            return np.average(values[arms], axis=0, weights=adjusted.sizes[arms])
-
-        return np.ravel([mean(a) - mean(b) for a, b in found.pairs[["first", "second"]].to_numpy()])
-
-    def covered(table: pd.DataFrame, true: Floats) -> bool:
-        return not ((table["lower"] > true) | (table["upper"] < true)).any()
-
-    pairs, true = found.pairs, between(truth)
-    real = np.abs(between(side)) > 1e-9
-    plain = 1.96 * pairs["standard_error"]
+    weights = membership(groups) * adjusted.sizes
+    shares, (first, second) = weights / weights.sum(1)[:, None], np.triu_indices(len(groups), 1)
+    contrasts, pairs = shares[first] - shares[second], found.pairs
+    true, alike = contrasts @ truth, np.abs(contrasts @ side) < 1e-9
+    claimed = (pairs["differ"] & alike).any() or (found.p_value < ALPHA and not side.any())
     return {
-        "false claim": (pairs["differ"] & ~real).any()
-        or (found.p_value < ALPHA and not side.any()),
-        "true claim": (pairs["differ"] & real).any(),
-        "coverage": covered(pairs, true) and covered(found.slopes, between(slopes)),
-        "plain coverage": ((pairs["difference"] - true).abs() <= plain).all(),
-        "width": (pairs["upper"] - pairs["lower"]).median(),
+        "false claim": claimed,
+        "coverage": covered(pairs, true[:, 0]) and covered(found.slopes, true[:, 1:].ravel()),
+        "plain coverage": (
+            abs(pairs["difference"] - true[:, 0]) <= 1.96 * pairs["standard_error"]
+        ).all(),
     }
 
 
-def false_equivalence(adjusted: Adjusted, terms: Terms, ranked: Ints, margin: float) -> bool:
-    """Pair each arm with the likest of the other group, which is just the margin away."""
-    pairs = np.column_stack([ranked[ranked <= 5][::-1], ranked[ranked > 5]]).tolist()
-    found = compare_partition(adjusted, terms, pairs, margin, 1 - ALPHA)
-    return bool((found.within["average_bound"] < margin).any())
+def membership(groups: list[list[int]]) -> Bools:
+    return np.array([np.isin(_NORMAL.treatments, group) for group in groups])
+
+
+def covered(table: pd.DataFrame, true: Floats) -> bool:
+    return not ((table["lower"] > true) | (table["upper"] < true)).any()
 
 
 def judge_arms(adjusted: Adjusted, truth: Floats) -> Iterator[tuple[str, Any]]:
     for name, control, origin in (("control", 0, truth[0]), ("best", None, truth.max())):
         found = compare_means(adjusted, control, False, False, 1 - ALPHA)
-        true = (truth - origin).round(12)
-        yield (
-            f"against the {name}",
-            not ((found.arms["lower"] > true) | (found.arms["upper"] < true)).any(),
-        )
+        yield f"against the {name}", covered(found.arms, (truth - origin).round(12))
     winner, true = found.best_mean, truth[found.best - 1]
     yield "winner covered", winner.lower <= true <= winner.upper
     yield "winner overstated", winner.estimate > true
     yield "plain winner overstated", found.arms["mean"].max() > true
 
 
-def split(kind: str, gap: str, seed: int) -> dict[str, Any]:
-    """Plain sample splitting: groups from half the rows, and unadjusted tests on the rest."""
+def equivalence(kind: str, gap: str, seed: int) -> dict[str, Any]:
+    """Group each arm with the likest one of the other group, which is just the margin away."""
+    world, _, means = population(kind, gap)
+    trial = as_trial(**world.sample(ROWS, seed).arguments)
+    adjusted = Adjusted.of(trial, None if trial.event is None else HORIZON, None, seed)
+    ranked = 1 + np.argsort(adjusted.means.estimate[:, 0])
+    pairs = np.column_stack([ranked[ranked <= 5][::-1], ranked[ranked > 5]]).tolist()
+    none, margin = Terms(trial.X[:, :0], [], [], np.empty(0)), np.ptp(means.mean(axis=0))
+    found = compare_partition(adjusted, none, pairs, margin, 1 - ALPHA)
+    return {"false equivalence": found.within["equivalent"].any()}
+
+
+def power(kind: str, gap: str, seed: int) -> dict[str, Any]:
+    """Whether two of the fit's groups are shown to differ, by us and by sample splitting.
+
+    Widths are those of the difference in means, in runs that found two groups.
+    """
     data = population(kind, gap)[0].sample(ROWS, seed).arguments
+    model = fitted(data, seed)
+    pairs = compare_partition(*prepared(model, data, seed), model.groups_, None, 1 - ALPHA).pairs
+    width = (pairs["upper"] - pairs["lower"]).item() if len(pairs) == 1 else np.nan
+    return {"power": pairs["differ"].any(), "width": width, **split(data, seed)}
+
+
+def split(data: dict[str, Any], seed: int) -> dict[str, Any]:
+    """Groups and terms from half the rows, and ordinary tests of each pair on the others."""
     halves = (slice(ROWS // 2), slice(ROWS // 2, None))
     one, other = ({name: values[rows] for name, values in data.items()} for rows in halves)
-    model, row = fitted(one, seed), {"kind": kind, "gap": gap, "power": False, "width": np.nan}
-    if (
-        len(model.groups_) == 1
-        or len(model.treatments_) != 10
-        or len(set(other["treatment"])) != 10
-    ):
-        return row
+    every_arm = all(len(set(half["treatment"])) == len(SIDE) for half in (one, other))
+    if not every_arm or len((model := fitted(one, seed)).groups_) == 1:
+        return {"splitting: power": False if every_arm else np.nan}
     adjusted, terms = prepared(model, other, seed)
-    member = np.array([np.isin(model.treatments_, group) for group in model.groups_])
+    member = membership(model.groups_)
     first, second = np.triu_indices(len(member), 1)
     averages = adjusted.means.averages(member * adjusted.sizes).differences(first, second)
     lines = adjusted.lines(member.argmax(axis=0), terms.values).differences(first, second)
-    k, alpha = lines.df.shape[1], ALPHA / len(first)
-    power = (hotelling_tail(lines.wald(), k, lines.df.min(axis=1), k) < alpha).any()
-    width = -2 * stdtrit(averages.df, alpha / 2) * averages.error * adjusted.unit
-    return row | {"power": power, "width": np.median(width)}
+    k = lines.df.shape[1]
+    p_value = hotelling_tail(lines.wald(), k, lines.df.min(axis=1), k).min() * len(first)
+    width = -2 * stdtrit(averages.df, ALPHA / 2) * averages.error * adjusted.unit
+    return {
+        "splitting: power": p_value < ALPHA,
+        "splitting: width": width.item() if len(first) == 1 else np.nan,
+    }
 
 
 def main() -> None:
     parser = options(__doc__)
-    parser.add_argument("--runs", type=int, default=1000)
-    parser.add_argument("--split-runs", type=int, default=200, help="for sample splitting")
+    parser.add_argument("--runs", type=int, default=1000, help="for error rates and coverage")
+    parser.add_argument("--power-runs", type=int, default=1000)
     args = parser.parse_args()
     study = Study.from_options("inference", args)
-    seeds = range(FIRST_SEED, FIRST_SEED + (2 if args.quick else args.runs))
-    cells = [(kind, gap) for gap in ("none", "0.4", "0.8") for kind in KINDS]
-    cells.append(("normal", "0.8 in a slope"))
-    for function, count, chosen in ((run, None, cells), (split, args.split_runs, cells[10:])):
-        tasks = [(*cell, seed) for seed in seeds[:count] for cell in chosen]
-        runs = pd.DataFrame(study.run(function, tasks)).set_index(["gap", "kind"]).astype(float)
-        study.table(function.__name__, runs.groupby(["gap", "kind"], sort=False).mean().T)
+    for function, count, gaps in (
+        (errors, args.runs, ["none"]),
+        (errors, args.runs, ["0.4"]),
+        (equivalence, args.runs, ["0.8"]),
+        (power, args.power_runs, ["0.8", "0.8 in a slope"]),
+    ):
+        seeds = range(FIRST_SEED, FIRST_SEED + (min(count, 2) if args.quick else count))
+        if tasks := list(product(KINDS, gaps, seeds)):
+            index = pd.MultiIndex.from_tuples(tasks, names=["kind", "gap", "seed"])
+            runs = pd.DataFrame(study.run(function, tasks), index).astype(float)
+            means = runs.groupby(["gap", "kind"], sort=False).mean()
+            study.table(f"{function.__name__}, gap {gaps[0]}", means.T)
 
 
 if __name__ == "__main__":
