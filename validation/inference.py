@@ -150,8 +150,8 @@ def judge_arms(adjusted: Adjusted, truth: Floats) -> Iterator[tuple[str, Any]]:
         yield f"against the {name}", covered(found.arms, (truth - origin).round(12))
     winner, true = found.best_mean, truth[found.best - 1]
     yield "winner covered", winner.lower <= true <= winner.upper
-    yield "winner overstated", winner.estimate > true
-    yield "plain winner overstated", found.arms["mean"].max() > true
+    yield "winner's bias", (winner.estimate - true) / winner.standard_error
+    yield "plain winner's bias", (found.arms["mean"].max() - true) / winner.standard_error
 
 
 def equivalence(kind: str, gap: str, seed: int) -> dict[str, Any]:

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri, stdtrit
+from scipy.special import stdtrit
 
 from fusionitr.evaluation.results import Estimate
 from fusionitr.inference.adjustment import Adjusted
 from fusionitr.inference.multiplicity import LargestT
 from fusionitr.inference.regression import Fits, assuming_equal_variance
 from fusionitr.inference.settings import arm_index, check_between, position
-from fusionitr.inference.winner import after_picking
+from fusionitr.inference.winner import winners_luck
 from fusionitr.inputs.arrays import Floats
 from fusionitr.inputs.trial import as_trial
 
@@ -204,23 +204,23 @@ def _against_best(means: Fits, best: int, sign: float, alpha: float) -> pd.DataF
 def _picked(
     means: Fits, best: int, control: int | None, sign: float, alpha: float
 ) -> tuple[float, Floats]:
-    """The standard error, then the estimate and limits, of the best arm's mean or difference."""
+    """The standard error, then the estimate and limits, of the best arm's mean or difference.
+
+    Coming first makes an arm's error larger, never smaller. So the limit on the favourable side is
+    the usual one, and that on the other side holds for all arms at once, by Bonferroni's bound.
+    """
     known = np.flatnonzero(~np.isnan(means.estimate[:, 0]))
-    own = (
-        means.each()
-        if control is None
-        else means.differences(np.arange(len(means.df)), np.full(len(means.df), control))
-    )
-    error, df = own.error[best, 0], own.df[best, 0]
-    if np.isnan(error):
+    if control is not None and control not in known:
         return np.nan, np.full(3, np.nan)
-    # The pooled correlations, scaled to this standard error and widened from normal to t.
-    contrast = (known == best) - 1.0 * (known == control)
-    covariance = means.pooled[known, 0][:, known, 0]
-    covariance *= (error * stdtrit(df, alpha / 2) / ndtri(alpha / 2)) ** 2 / own.pooled[best, 0, 0]
-    reach = -float(ndtri(alpha / 10 / 2 / len(known)))
-    found = after_picking(sign * means.estimate[known, 0], covariance, contrast, reach, alpha)
-    return float(error), sign * np.array(found)[[0, 1, 2] if sign > 0 else [0, 2, 1]]
+    arms = np.arange(len(means.estimate))
+    own = means.each() if control is None else means.differences(arms, 0 * arms + control)
+    estimate, error, df = (values[best, 0] for values in (own.estimate, own.error, own.df))
+    covariance = means.pooled[known, 0][:, known, 0] * error**2 / own.pooled[best, 0, 0]
+    place = None if control is None else int(np.searchsorted(known, control))
+    luck = winners_luck(sign * means.estimate[known, 0], covariance, place)
+    tails = np.array([alpha / 2 / (len(known) - (control is not None)), 1 - alpha / 2])
+    limits = np.sort(estimate + sign * error * stdtrit(df, tails))
+    return float(error), np.array([np.clip(estimate - sign * luck * error, *limits), *limits])
 
 
 def _table(difference: Floats, error: Floats, lower: Floats, upper: Floats) -> pd.DataFrame:

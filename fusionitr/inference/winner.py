@@ -1,54 +1,37 @@
-"""The estimate of an arm that was picked because it came first."""
+"""The winner's curse: the arm that came first was probably lucky."""
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import ndtr
 
 from fusionitr.inputs.arrays import Floats
 
+_DRAWS = 4000
 
-def after_picking(
-    merits: Floats, covariance: Floats, contrast: Floats, reach: float, alpha: float
-) -> tuple[float, float, float]:
-    """An estimate and an interval for ``contrast @ merits``, given which merit is the largest.
 
-    This is the hybrid method of Andrews, Kitagawa and McCloskey (2019). Given the winner, and the
-    part of the merits that is independent of it, the contrast is a normal variable truncated to
-    where that winner wins. It is truncated further to within ``reach`` standard errors of its
-    mean, which must hold for every possible winner at level ``alpha / 10``: without that, a near
-    tie gives an endless interval. The estimate is the mean whose median is the value seen.
+def winners_luck(merits: Floats, covariance: Floats, control: int | None = None) -> float:
+    """By how many standard errors the largest of these estimates is expected to be too high.
+
+    It is a parametric bootstrap. Estimates lie further apart than the truth does, so the merits
+    are first drawn together until their variance is what the noise leaves unexplained. With a
+    control, it is the luck in the winner's lead over it, when the control does not itself win.
 
     Examples
     --------
-    A clear winner keeps its estimate, and a narrow one loses part of it.
+    A clear winner owes nothing to luck. The best of ten equals owes the mean of the largest of ten
+    normal variables.
 
-    >>> for second in (-9.0, -0.5):
-    ...     found = after_picking(np.array([0, second]), np.eye(2), np.array([1, 0]), 3.0, 0.05)
-    ...     print(np.round(found, 1) + 0.0)
-    [ 0. -2.  2.]
-    [-1.1 -3.   1.9]
+    >>> [round(winners_luck(m, np.eye(10)), 1) + 0 for m in (20 * np.eye(10)[0], np.zeros(10))]
+    [0.0, 1.5]
     """
-    best, seen = merits.argmax(), float(contrast @ merits)
-    error = float(np.sqrt(contrast @ covariance @ contrast))
-    pull = covariance @ contrast / error  # how the merits move with one standard error of it
-    lead, gain = merits[best] - merits, pull[best] - pull
-    lowest = np.max(-lead[gain > 0] / gain[gain > 0], initial=-np.inf)
-    highest = np.min(-lead[gain < 0] / gain[gain < 0], initial=np.inf)
-
-    def excess(shift: float, chance: float) -> float:
-        """The chance of a smaller contrast, if its mean is this many errors above that seen."""
-        low, high = max(lowest - shift, -reach), min(highest - shift, reach)
-        return _between(low, -shift) / _between(low, high) - chance
-
-    def mean_at(chance: float) -> float:
-        edge = reach - 1e-6
-        if excess(-edge, chance) * excess(edge, chance) >= 0:  # an exact tie
-            return seen + error * reach * float(np.sign(excess(0, chance)))
-        return seen + error * float(brentq(excess, -edge, edge, args=(chance,)))
-
-    tail = (alpha - alpha / 10) / (1 - alpha / 10) / 2
-    return mean_at(0.5), mean_at(1 - tail), mean_at(tail)
-
-
-def _between(low: float, high: float) -> float:
-    return float(ndtr(high) - ndtr(low))
+    order = np.argsort(merits)  # so that the arms' labels do not matter
+    merits, covariance = merits[order], covariance[np.ix_(order, order)]
+    values, vectors = np.linalg.eigh(covariance)
+    root = vectors * np.sqrt(np.maximum(values, 0)) @ vectors.T
+    errors = np.random.default_rng(0).standard_normal((_DRAWS // 2, len(merits))) @ root
+    errors = np.vstack([errors, -errors])
+    noise = np.trace(covariance) / len(merits) - covariance.mean()
+    truth = merits * np.sqrt(1 - noise / max(merits.var(), noise))
+    winner = (truth + errors).argmax(axis=1)
+    if control is not None:
+        errors = errors - errors[:, order == control]
+    luck, spread = errors[np.arange(_DRAWS), winner], errors.std(axis=0)[winner]
+    return float(np.mean(luck[spread > 0] / spread[spread > 0]))

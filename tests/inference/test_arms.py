@@ -14,7 +14,7 @@ from fusionitr.datasets import Survival, World
 from fusionitr.inference import compare_arms
 from fusionitr.inference.multiplicity import AnyTwoGroups, LargestT
 from fusionitr.inference.regression import regress
-from fusionitr.inference.winner import after_picking
+from fusionitr.inference.winner import winners_luck
 from fusionitr.inputs.trial import as_trial
 from fusionitr.plots.forest import plot_forest
 
@@ -122,12 +122,14 @@ def test_smaller_is_better_mirrors_everything():
     assert up.best_mean.lower == pytest.approx(-down.best_mean.upper)
 
 
-def test_the_winner_among_equals_is_not_overstated():
-    draws = np.random.default_rng(0).normal(size=(400, 10))
-    found = np.array([after_picking(m, np.eye(10), 1.0 * (m == m.max()), 3.5, 0.05) for m in draws])
-    assert np.median(draws.max(axis=1)) > 1.4
-    assert abs(np.median(found[:, 0])) < 0.25
-    assert 0.92 < np.mean((found[:, 1] < 0) & (found[:, 2] > 0)) < 0.98
+@pytest.mark.parametrize("control", [None, 0])
+def test_most_of_the_luck_of_a_winner_among_equals_is_taken_off(control):
+    draws = np.random.default_rng(0).normal(size=(100, 10))
+    draws = draws[draws.argmax(axis=1) != 0]
+    plain = draws.max(axis=1) if control is None else (draws.max(axis=1) - draws[:, 0]) / np.sqrt(2)
+    luck = [winners_luck(merits, np.eye(10), control) for merits in draws]
+    assert plain.mean() > 1
+    assert abs(np.mean(plain - luck)) < 0.25
 
 
 @pytest.mark.parametrize(("arms", "k"), [(2, 1), (10, 1), (10, 4), (100, 3), (1000, 10)])
