@@ -64,8 +64,10 @@ def _panels(ax: Any, rows: int, columns: int, inches: tuple[float, float]) -> li
 
 def _by_size(ax: Axes, table: pd.DataFrame, estimators: pd.Index) -> None:
     for name, part in table.sort_index().groupby("estimator"):
-        look = _look(estimators.get_loc(name))
-        ax.errorbar(part.index.get_level_values("n"), part["mean"], 2 * part["se"], **look)
+        k = estimators.get_loc(name)
+        beside = 1.02 ** (k - (len(estimators) - 1) / 2)  # so that no bar hides another
+        along = part.index.get_level_values("n") * beside
+        ax.errorbar(along, part["mean"], 2 * part["se"], **_look(k))
     sizes = table.index.unique("n")
     ax.set_xscale("log")
     ax.set_xticks(sizes, [f"{n:,}" for n in sizes])
