@@ -128,14 +128,14 @@ def compare_partition(
     names = pd.DataFrame({"first": groups.array[first], "second": groups.array[second]})
     weights = (group == np.arange(len(groups))[:, None]) * adjusted.sizes
     averages = means.averages(weights).differences(first, second)
-    p_values, intervals = _compare(averages, trial.n_arms, _AVERAGES, alpha, adjusted.unit)
+    p_values, intervals = _one_by_one(averages, trial.n_arms, _AVERAGES, alpha, adjusted.unit)
     pairs = names.join(intervals)
     slopes = pairs.iloc[:0].copy()
     if terms.factors:
         tilts = adjusted.lines(group, terms.values).slopes().differences(first, second)
-        share, units = _GROUPS_SLOPES * terms.prior(), adjusted.unit / terms.units
-        of_slopes, intervals = _compare(tilts, trial.n_arms, share, alpha, units)
-        p_values = np.minimum(p_values, of_slopes)
+        share, units = _GROUPS_SLOPES / 2 * terms.prior(), adjusted.unit / terms.units
+        singly, intervals = _one_by_one(tilts, trial.n_arms, share, alpha, units)
+        p_values = np.min([p_values, singly, _together(tilts, trial.n_arms, share)], axis=0)
         slopes = names.loc[names.index.repeat(len(units))].reset_index(drop=True).join(intervals)
     slopes.insert(2, "term", terms.names * len(pairs))
     pairs = pairs.assign(p_value=p_values, differ=p_values < alpha)
@@ -149,18 +149,23 @@ def compare_partition(
     return GroupComparison(p_value, pairs, slopes, within, level, margin, horizon)
 
 
-def _compare(
+def _one_by_one(
     found: Contrasts, arms: int, share: float, alpha: float, units: Floats | float
 ) -> tuple[Floats, pd.DataFrame]:
-    """Each pair's adjusted p-value, and a row with an interval for each of its estimates."""
-    family = AnyTwoGroups(arms, found.df.shape[1], share)
-    df = np.where(np.isnan(found.estimate), found.df.max(axis=1, keepdims=True), found.df).min(1)
+    """Each pair's least adjusted p-value, and a row with an interval for each of its estimates."""
+    family = AnyTwoGroups(arms, 1, share / found.df.shape[1])
     estimate, error = found.estimate * units, found.error * units
-    reach = family.critical(alpha, df)[:, None] * error
+    reach = family.critical(alpha, found.df) * error
     columns = {"difference": estimate, "standard_error": error}
     columns |= {"lower": estimate - reach, "upper": estimate + reach}
     table = pd.DataFrame({name: values.ravel() for name, values in columns.items()})
-    return family.p_value(found.wald(), df), table
+    return family.p_value(np.nan_to_num(estimate / error) ** 2, found.df).min(axis=1), table
+
+
+def _together(found: Contrasts, arms: int, share: float) -> Floats:
+    """Each pair's adjusted p-value for all its estimates at once, which pools small differences."""
+    df = np.where(np.isnan(found.estimate), found.df.max(axis=1, keepdims=True), found.df)
+    return AnyTwoGroups(arms, df.shape[1], share).p_value(found.wald(), df.min(axis=1))
 
 
 def _any_difference(adjusted: Adjusted, terms: Terms) -> float:

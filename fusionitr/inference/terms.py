@@ -1,7 +1,7 @@
 """The terms along which groups are compared, and the price of having chosen them."""
 
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
+from itertools import combinations, combinations_with_replacement
 from math import comb
 from typing import Any
 
@@ -30,7 +30,10 @@ class Terms:
 
     @classmethod
     def of(cls, model: Any, X: Any, trial: Trial) -> "Terms":
-        """The modifiers' columns, the strongest first, and the curves that the fit has in them."""
+        """The modifiers' columns, the strongest first, and the curves that the fit has in them.
+
+        A term that repeats earlier ones is left out.
+        """
         encoder, weight = trial.encoder, trial.weight / trial.weight.sum()
         chosen = np.isin(encoder.covariates, model.modifiers_)[encoder.blocks]
         columns = np.flatnonzero(chosen & (np.ptp(trial.X, axis=0) > 0))
@@ -44,14 +47,15 @@ class Terms:
             return float(np.sum((weight * term @ effects) ** 2) / (weight @ term**2 + 1e-9))
 
         ranked = np.argsort([-explained(z) for z in Z.T], kind="stable")[:MOST_TERMS].tolist()
-        terms: dict[tuple[int, ...], Floats] = {(j,): Z[:, j] for j in ranked}
-        basis = np.column_stack([np.ones(len(Z)), *terms.values()])
-        projection = np.linalg.pinv(basis.T * weight @ basis, 1e-9) @ basis.T * weight
-        least = _LEAST_SHARE * np.sum(weight @ effects**2)
-        for j, k in combinations_with_replacement(ranked, 2):
-            product = Z[:, j] * Z[:, k]
-            if explained(product - basis @ (projection @ product)) > least:
-                terms[j, k] = product
+        terms: dict[tuple[int, ...], Floats] = {}
+        basis, total = np.ones((len(Z), 1)), np.sum(weight @ effects**2)
+        for factors in [*combinations(ranked, 1), *combinations_with_replacement(ranked, 2)]:
+            term = Z[:, factors].prod(axis=1)
+            new = term - basis @ (weight * term @ basis)  # Gram-Schmidt
+            variance = weight @ new**2
+            if variance > 1e-6 and (len(factors) == 1 or explained(new) > _LEAST_SHARE * total):
+                terms[factors] = term
+                basis = np.column_stack([basis, new / np.sqrt(variance)])
         return cls(
             np.column_stack([Z[:, :0], *terms.values()]),
             [tuple(columns[list(factors)].tolist()) for factors in terms],

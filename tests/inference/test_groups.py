@@ -100,6 +100,18 @@ def test_an_arm_too_thin_for_slopes_has_none_and_is_shown_like_no_other():
     assert told(world, data, [[1], [2, 3]], ["Z1", "Z2"])(9.0).within["bound"].tolist() == [np.inf]
 
 
+def test_a_rare_level_and_a_repeated_column_spoil_no_other_slope():
+    def covariates(rng, n, p):
+        z = rng.normal(size=n)
+        return np.column_stack([z, 2 * z, np.arange(n) < 8])
+
+    world = World(np.array([[0.0, 1, 0, 1], [0, -1, 0, 0]]), covariates=covariates)
+    found = told(world, world.sample(400, 0), [[1], [2]], ["Z1", "Z2", "Z3"])()
+    assert len(found.slopes) == 2
+    assert found.slopes["lower"][0] > 0.5
+    assert found.pairs["differ"][0]
+
+
 def test_bad_input_is_named(model, data):
     with pytest.raises(InputError, match="margin"):
         compare_groups(model, **data, margin=0)
