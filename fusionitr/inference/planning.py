@@ -109,27 +109,24 @@ def plan_trial(
         raise InputError(
             "plan_trial needs a World. For a fitted model or a pilot, use pilot_world."
         )
-    if chance is not None and regret is not None:
-        raise InputError("Give a chance of finding the groups, or a regret; not both.")
-    measure, target = (
-        ("recovery", 0.8 if chance is None else chance) if regret is None else ("regret", regret)
-    )
-    check_between(target, *(("chance", 1) if regret is None else ("regret", np.inf)))
+    measure, target = _goal(chance, regret)
+    check_between(runs, "runs")
     smallest = 10 * sum(map(len, world.groups)) if smallest is None else smallest
     check_between(smallest, "smallest", largest + 1)
     if estimator is None:
-        estimator = clone(getattr(world, "model", SCAF())).set_params(random_state=None)
+        usual = SCAF(missing="impute" if getattr(world, "missing", 0) else "raise")
+        estimator = clone(getattr(world, "model", usual)).set_params(random_state=None)
+    options.setdefault("new_patients", 2000)
     done = pd.DataFrame()
 
     def simulate(n: float, count: int) -> None:
         nonlocal done
-        settings: dict[str, Any] = {
-            "random_state": random_state + len(done),
-            "new_patients": 2000,
-        } | options
         step = max(round(_STEPS * np.log2(n / smallest)), 0)
         size = min(round(smallest * 2 ** (step / _STEPS)), largest)
-        study = simulation_study({"planned": estimator}, {"world": world}, size, count, **settings)
+        seed = random_state + len(done)
+        study = simulation_study(
+            {"planned": estimator}, {"world": world}, size, count, random_state=seed, **options
+        )
         if study.runs[measure].isna().any():
             raise InputError("This estimator has no groups_, so plan for a regret.")
         done = pd.concat([done, study.runs], ignore_index=True)
@@ -155,6 +152,18 @@ def plan_trial(
     needed = int(np.ceil(size)) if size <= largest else None
     limits = (size / found.factor, size * found.factor)
     return Plan(needed, *limits, measure, target, Study(done), found.line)
+
+
+def _goal(chance: float | None, regret: float | None) -> tuple[str, float]:
+    """The column of a study that is planned for, and its target."""
+    if regret is None:
+        chance = 0.8 if chance is None else chance
+        check_between(chance, "chance", 1)
+        return "recovery", chance
+    if chance is not None:
+        raise InputError("Give a chance of finding the groups, or a regret; not both.")
+    check_between(regret, "regret")
+    return "regret", regret
 
 
 def _curve(runs: pd.DataFrame, measure: str) -> pd.DataFrame:
