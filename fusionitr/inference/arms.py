@@ -136,11 +136,12 @@ def compare_means(
     else:
         table = _against_control(means, reference, alpha)
     table[["difference", "standard_error", "lower", "upper"]] *= adjusted.unit
-    table.insert(
-        0, "mean", adjusted.scale.clip(adjusted.centre + adjusted.unit * means.estimate[:, 0])
-    )
+    mean = adjusted.centre + adjusted.unit * means.estimate[:, 0]
+    table.insert(0, "mean", adjusted.scale.clip(mean))
 
     def picked(control: int | None) -> Estimate:
+        if control is not None and not adjusted.identified[control]:
+            return Estimate(level=level, reason="the control's mean is not identified")
         error, found = _picked(means, best, control, sign, alpha)
         found *= adjusted.unit
         if control is None:
@@ -176,9 +177,8 @@ def _against_control(means: Fits, control: int, alpha: float) -> pd.DataFrame:
     largest = LargestT(loadings)
     reach = largest.critical(alpha, df) * error
     table = _table(estimate, error, estimate - reach, estimate + reach)
-    return (
-        table.assign(p_value=largest.p_value(estimate / error, df)).set_axis(others).reindex(arms)
-    )
+    table["p_value"] = largest.p_value(estimate / error, df)
+    return table.set_axis(others).reindex(arms)
 
 
 def _against_best(means: Fits, best: int, sign: float, alpha: float) -> pd.DataFrame:
@@ -210,8 +210,6 @@ def _picked(
     the usual one, and that on the other side holds for all arms at once, by Bonferroni's bound.
     """
     known = np.flatnonzero(~np.isnan(means.estimate[:, 0]))
-    if control is not None and control not in known:
-        return np.nan, np.full(3, np.nan)
     arms = np.arange(len(means.estimate))
     own = means.each() if control is None else means.differences(arms, 0 * arms + control)
     estimate, error, df = (values[best, 0] for values in (own.estimate, own.error, own.df))
