@@ -43,7 +43,8 @@ def fusion_newton(
     # Times in nanoseconds, roughly. Only their ratio matters, and only for speed.
     iteration = coef.size * (20 + 2 * arms + (columns + 2 * rank) / 4)
     blocks = (columns + rank) ** 2 * (2 * arms + (runs - shared) / 8)
-    newton = (shared + rank) ** 2 * ((shared + rank) / 50 + 2) + blocks
+    kinks = runs * arms / 4000 * (runs * (columns + rank) + shared**2)
+    newton = (shared + rank) ** 2 * ((shared + rank) / 50 + 2) + blocks + kinks
     due = int(newton / iteration / EAGER) if shared <= MAX_SHARED else 2 * spent
     if spent < due:
         return due
