@@ -12,6 +12,7 @@ import numpy as np
 
 from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.kernels.compiling import compiled
+from fusionitr.kernels.interrupts import interrupt_pending
 from fusionitr.kernels.quadratic import Quadratic, evaluate
 from fusionitr.kernels.run_system import RunFactor, factorise_runs, solve_runs
 from fusionitr.kernels.total_variation import sort_positions
@@ -123,7 +124,7 @@ def _travel(
         for r in range(runs):
             level[r] += share * step[r]
             step[r] *= 1 - share
-        if i < 0 or stuck == len(held):
+        if i < 0 or stuck == len(held) or interrupt_pending():
             return
         low, high = order[i], order[i + 1]
         level[high] = level[low]

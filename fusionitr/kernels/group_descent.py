@@ -12,6 +12,7 @@ from fusionitr.inputs.arrays import Floats
 from fusionitr.kernels.cholesky import factorise, solve_factored
 from fusionitr.kernels.compiling import compiled
 from fusionitr.kernels.group_prox import Blocks, shrink
+from fusionitr.kernels.interrupts import interrupt_pending
 from fusionitr.kernels.quadratic import Quadratic, evaluate
 from fusionitr.kernels.vectors import add_multiple, assign, dot
 
@@ -37,6 +38,8 @@ def group_descent(
     assign(state[0], coef)
     evaluate(quadratic, state[0], state[1])
     for sweep in range(MAX_ROUNDS * MEMORY):
+        if interrupt_pending():
+            break
         i = sweep % MEMORY
         if not _sweep(quadratic, lam, blocks, mass, state[0], state[1], changes[i]) > goal:
             break

@@ -28,14 +28,15 @@ from fusionitr.kernels.projections import Domain, project
 from fusionitr.kernels.quadratic import Quadratic, evaluate
 from fusionitr.kernels.vectors import add_multiple, assign, dot
 
-FIRST_LEVEL, FIRST_DRAG = 30.0, 1e-4
+FIRST_LEVEL, FIRST_DRAG = 100.0, 1e-4
 """The first round's stiffness and drag, as multiples of the loss's own curvature."""
-GROWTH = (100.0, 10.0, 4.0)
-"""Of the stiffness after a round of one step, of several, and after a retreat."""
+GROWTH = (100.0, 10.0, 3.0)
+"""Of the stiffness after a round of one step, and of several; one place further after a retreat."""
 LONG_ROUND, RETREAT = 12, 30.0
 """A round of this many steps is meeting too many kinks, and begins again this much softer."""
 STALLED = 30
 """After this many rounds that do not halve the residual, rounding is all that is left of it."""
+ROUNDING = 1e-15
 FORCING = 0.03
 """The share of the gradient that a Newton step may leave."""
 
@@ -47,6 +48,7 @@ class Scales(NamedTuple):
     natural: Floats  # (rows,) the stiffness with which the loss itself holds each row
     stiffest: Floats  # (rows,) the most that rounding allows, as a multiple of that
     price: Floats  # (rows,) the most that the penalty charges for a unit of each row, at lambda 1
+    snapped: bool  # rows that end within the tolerance of 0 are then made 0
     floor: float  # the least loss that a residual is measured against
 
 
@@ -95,7 +97,7 @@ def lagrangian(
     while True:
         allow_interrupt()
         imbalance, unsolved, dragged = _gradient(system, springs, scales, slope, moved, gradient)
-        scale, slack, progress = _slack(springs, scales, lam, loss, x)
+        scale, slack, progress = _slack(springs, scales, lam, loss, x, tol)
         residual, impatient = max(np.sqrt(imbalance / scale), slack), work > patience * (steps + 3)
         if not residual > tol or steps >= max_iter or idle > STALLED or impatient:
             assign(u, springs.force)
@@ -103,9 +105,9 @@ def lagrangian(
 
         solved = taken > 0 and unsolved <= max(progress + dragged, tol**2 * scale / 4)
         if solved:
-            growth = GROWTH[2 if retreated else int(taken > 1)]
+            growth = GROWTH[int(taken > 1) + int(retreated)]
             level = min(level * growth, 1e10) if slack > tol else level
-            drag, retreated = max(drag / growth, 1e-12), retreated and taken > 1
+            drag = max(drag / growth, 1e-12)
             best, idle = (residual, 0) if residual < best / 2 else (best, idle + 1)
         elif taken >= LONG_ROUND:
             level, drag, retreated = max(level / RETREAT, 1e-3), min(drag * RETREAT, 1.0), True
@@ -161,38 +163,49 @@ def _begin_round(
 def _gradient(
     system: System, springs: Springs, scales: Scales, slope: Floats, moved: Floats, out: Floats
 ) -> tuple[float, float, float]:
-    """Write the round's gradient. Returns the squares of the forces, it, and the drag."""
+    """Write the round's gradient.
+
+    Returns squared sizes, beyond rounding: of it without the drag, of all of it, and of the drag.
+    """
     assign(out, slope)
     add_transposed(system.rows, springs.force, out)
-    imbalance = unsolved = dragged = 0.0
+    imbalance = unsolved = dragged = noise = 0.0
+    for i in range(len(springs.u)):  # a force on a simplex is what is left of a far larger load
+        on_simplex = (scales.stiffest[i] < np.inf) & (system.normal[i] != 0)
+        largest = springs.load[i] if on_simplex else springs.force[i]
+        noise += (ROUNDING * largest) ** 2 / scales.natural[i]
     for p in range(len(out)):
         imbalance += out[p] ** 2 / scales.curvature[p]
         out[p] += system.damping[p] * moved[p]
         unsolved += out[p] ** 2 / scales.curvature[p]
         dragged += (system.damping[p] * moved[p]) ** 2 / scales.curvature[p]
-    return imbalance, unsolved, dragged
+    return max(imbalance - noise, 0.0), max(unsolved - noise, 0.0), dragged
 
 
 @compiled
 def _slack(
-    springs: Springs, scales: Scales, lam: float, loss: float, x: Floats
+    springs: Springs, scales: Scales, lam: float, loss: float, x: Floats, tol: float
 ) -> tuple[float, float, float]:
     """How far the rows are from where their forces say they are.
 
     Returns FISTA's scale; the larger, on that scale, of the gap's size and of what the penalty can
     charge for it beyond rounding; and the squared size of the change in the multipliers.
     """
-    (u, _, stiffness, _, force), (curvature, natural, _, price, floor) = springs, scales
+    (u, v, stiffness, _, force), (curvature, natural, _, price, snapped, floor) = springs, scales
     size = stretch = cost = progress = 0.0
     for p in range(len(x)):
         size += curvature[p] * x[p] ** 2
     scale = 2 * max(loss, floor) + 1e-9 * size
-    rounding = 1e-30 * (size + scale)
+    rounding, tie = ROUNDING**2 * (size + scale), tol**2 * scale if snapped else -1.0
     for i in range(len(u)):
         gap = (force[i] - u[i]) / stiffness[i]
         progress += stiffness[i] * gap**2
         stretch += natural[i] * gap**2
-        cost += price[i] * abs(gap) * (natural[i] * gap**2 > rounding)
+        cost += (
+            price[i]
+            * abs(gap)
+            * ((natural[i] * gap**2 > rounding) & (natural[i] * v[i] ** 2 > tie))
+        )
     return scale, max(np.sqrt(stretch / scale), lam * cost / scale), progress
 
 

@@ -16,6 +16,7 @@ import numpy as np
 from fusionitr.inputs.arrays import Floats
 from fusionitr.kernels.compiling import compiled
 from fusionitr.kernels.envelope import Envelope, factorise_envelope, solve_envelope
+from fusionitr.kernels.interrupts import allow_interrupt
 from fusionitr.kernels.projections import Domain, Index
 from fusionitr.kernels.quadratic import Quadratic
 from fusionitr.kernels.vectors import add_multiple, dot
@@ -102,6 +103,7 @@ def newton_step(
         rest[p] = -gradient[p]
     previous = np.inf
     for iteration in range(1, limit + 1):
+        allow_interrupt()
         for i in range(n, len(solved)):
             solved[i] = 0.0
         for p in range(n):

@@ -12,7 +12,8 @@ import numpy as np
 from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Bools, Floats
 from fusionitr.kernels.projections import Kind
-from fusionitr.penalties.expressions import as_convex_scalar, blaming, minimum
+from fusionitr.losses.conic import as_convex_scalar
+from fusionitr.penalties.expressions import blaming, minimum
 from fusionitr.penalties.minimiser import Minimiser
 from fusionitr.penalties.parameters import Parametrised
 from fusionitr.penalties.reading import is_homogeneous, outline, read
@@ -69,8 +70,9 @@ class Penalty(Parametrised):
 
     def checked_expression(self, coef: cp.Expression) -> cp.Expression:
         """:meth:`expression`, refused with the reason unless it is scalar and provably convex."""
+        advice = ", or for a concave penalty wrap a convex one in Log, SCAD or MCP"
         with blaming(type(self).__name__, coef.shape):
-            return as_convex_scalar(self.expression(coef), type(self).__name__)
+            return as_convex_scalar(self.expression(coef), type(self).__name__, advice)
 
     def terms(self, shape: tuple[int, ...]) -> Terms | None:
         """The penalty as norms, squares and constraints of affine maps, or None if it is not."""

@@ -10,9 +10,10 @@ import numpy as np
 from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Floats
 from fusionitr.penalties.base import Penalty
+from fusionitr.penalties.parameters import Parametrised
 
 
-class Concave(Penalty):
+class Concave(Parametrised):
     """``sum over terms j of weight[j] * rho(size[j])`` for a concave, increasing ``rho``.
 
     The terms and weights are those of ``base``. ``rho`` lies below its tangent, whose slope is a

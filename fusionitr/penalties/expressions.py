@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import cvxpy as cp
 
@@ -22,22 +21,6 @@ def blaming(name: str, shape: tuple[int, ...]) -> Iterator[None]:
             f"{name}.expression fails when coef has shape {shape}, arms by "
             f"columns. {type(error).__name__}: {str(error).strip()}"
         ) from error
-
-
-def as_convex_scalar(found: Any, name: str) -> cp.Expression:
-    """What ``name.expression`` returned, refused with the reason unless it is scalar and convex."""
-    if isinstance(found, int | float):
-        return cp.Constant(found)
-    if not isinstance(found, cp.Expression) or found.size != 1:
-        what = f"has shape {found.shape}" if hasattr(found, "shape") else f"is {found!r}"
-        raise InputError(f"{name}.expression must return one cvxpy scalar, but it {what}.")
-    if not found.is_convex():
-        raise InputError(
-            f"{name}.expression is not convex, or cvxpy cannot prove that it is (its curvature "
-            f"is {found.curvature.lower()}). Rewrite it with cvxpy's convex atoms, or for a "
-            "concave penalty wrap a convex one in Log, SCAD or MCP."
-        )
-    return found if found.ndim == 0 else cp.sum(found)
 
 
 def minimum(expression: cp.Expression) -> float:

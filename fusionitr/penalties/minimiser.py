@@ -33,7 +33,7 @@ class Minimiser:
         self._tied = np.flatnonzero(kinked & simple & (kind != Kind.MAX))
         self.exact = bool(0 < len(self._tied) == kinked.sum() and not terms.n_auxiliary)
         # The forces of a maximum are differences of loads, which lose the stiffness's digits.
-        self._stiffest = np.where((kind == Kind.MAX) | (kind == Kind.LINF), 1e5, np.inf)
+        self._stiffest = np.where((kind == Kind.MAX) | (kind == Kind.LINF), 1e6, np.inf)
         self._price = terms.weight[terms.owner] * (kinked & (kind < Kind.ZERO))
         self._plans: dict[int, list[tuple[Plan, int]]] = {}
         self._curvature, self._scales = np.zeros(0), (np.zeros(0), np.zeros(0))
@@ -67,7 +67,7 @@ class Minimiser:
         if (rank := len(quadratic.low_rank)) not in self._plans:
             self._plans[rank] = plans(self.terms, rank)
         scales, untried = (
-            Scales(*self._scales, self._stiffest, self._price, floor),
+            Scales(*self._scales, self._stiffest, self._price, self.exact, floor),
             self._plans[rank],
         )
         x, n_iter = self.state[: len(scales.curvature)], 0
@@ -103,14 +103,16 @@ class Minimiser:
     def _stiffnesses(self, curvature: Floats) -> tuple[Floats, Floats]:
         """How firmly the loss holds each unknown and each row.
 
-        It holds an auxiliary variable through the rows that tie that to the others.
+        It holds an auxiliary variable through the rows that tie that to the others. The rows that
+        meet at an unknown share its hold.
         """
         terms, squares = self.terms, self._squares
         compliance = np.append(1 / curvature, np.zeros(terms.n_auxiliary))
         while (unknown := compliance == 0).any():
             held = (_inverse(squares @ compliance) @ squares)[unknown]
             compliance[unknown] = _inverse(held) if held.any() else compliance.max()
-        natural = _inverse(squares @ compliance)
+        degree = np.bincount(squares.indices, minlength=len(compliance))
+        natural = _inverse(squares @ (degree * compliance))
         natural[natural == 0] = 1.0
         low, high = (f.reduceat(natural, terms.start[:-1]) for f in (np.minimum, np.maximum))
         even = (high < EVEN * low)[terms.owner]
