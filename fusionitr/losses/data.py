@@ -75,7 +75,7 @@ class Data:
 
     @cached_property
     def y(self) -> Floats:
-        return self._table[:, -1].copy()
+        return self._table[:, -1].copy()  # a copy, since least squares works in that column
 
     @cached_property
     def frequency(self) -> Floats:

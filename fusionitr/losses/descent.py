@@ -6,7 +6,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from fusionitr.errors import InputError
+from fusionitr.errors import InputError, SolverError
 from fusionitr.inputs.arrays import Floats
 from fusionitr.losses.conic import in_units, solve_accurately
 from fusionitr.losses.schur import whitener
@@ -26,6 +26,8 @@ class Descent:
     def __init__(self, loss: Any, eta: Floats, spread: float, damping: float = 0.1) -> None:
         self.loss, self.spread, self.damping = loss, spread, damping
         self._arrive(eta, loss.evaluate(eta))
+        if not self.value < np.inf:
+            raise SolverError(f"{type(loss).__name__} is not finite where Newton's method starts.")
         if not (np.shape(self.first) == np.shape(self.second) == eta.shape):
             raise InputError(
                 f"{type(loss).__name__}.derivatives must return two arrays of shape {eta.shape}."
@@ -95,6 +97,8 @@ def best_coordinates(loss: Any, own: Floats) -> Floats:
     """The ``t`` that minimises the loss of ``own + basis @ t``, in the shared columns' basis."""
     basis, eta = loss.span.basis, start_near(loss, own)
     _, baseline, spread = loss.rough_fit(np.ones(loss.shape[1], dtype=bool))
+    if loss.is_smooth and loss.excess(eta) == np.inf:  # overflow, with no slope to follow
+        return loss.span.coordinates(eta - own)
     if not loss.is_smooth:
         step = cp.Variable(basis.shape[1])
         value = in_units(loss.checked_expression(eta + spread * basis @ step), spread) / baseline

@@ -52,9 +52,9 @@ class LeastSquares(Loss):
         treatments: Sequence[Any] | None = None,
     ) -> None:
         super().__init__(X, y, treatment, shared, sample_weight, treatments=treatments)
-        means = self._centre()
-        self._reduce(self._sums(self._table, means))
-        self._zero = self._outcome + (0.0 if means is None else means[-1] ** 2 / 2)
+        level = self._centre()
+        self._reduce(self._sums(self.y - level))
+        self._zero = self._outcome + level**2 / 2
         # Where one fit for all arms explains nearly everything, the sums have lost the digits of
         # the rest. They are taken again, of the residuals.
         for _ in range(2):
@@ -63,9 +63,7 @@ class LeastSquares(Loss):
                 break
             coef = np.broadcast_to(self.origin + step, self.shape)
             self.origin, self._shared_origin = coef[0], self._best_shared(coef)
-            table = self._table.copy()
-            table[:, -1] -= self.X @ self.origin + self.shared @ self._shared_origin
-            self._reduce(self._sums(table, np.append(self._means, 0.0)))
+            self._reduce(self._sums(self.y - self.fitted(coef, self._shared_origin)))
 
     def expression(self, eta: cp.Expression) -> cp.Expression:
         return cp.sum_squares(cp.multiply(np.sqrt(self.share), self.y - eta)) / 2
@@ -143,8 +141,8 @@ class LeastSquares(Loss):
             baseline = max(self._from_gram(origin)[0], least) or 1.0
         return RoughFit(origin, baseline, (2 * baseline) ** 0.5)
 
-    def _centre(self) -> Floats | None:
-        """The means that a constant column can put back, which the sums leave out.
+    def _centre(self) -> float:
+        """Take out the means that a constant column can put back, and return the outcome's.
 
         A constant shared column absorbs the means of the outcome and of the other shared columns.
         Failing that, a constant column of ``X`` absorbs the outcome's, as ``origin``.
@@ -152,24 +150,27 @@ class LeastSquares(Loss):
         table, d = self._table, self.shape[1]
         self._start_from_zero()
         if (constant := constant_column(table[:, :-1])) is None:
-            return None
+            return 0.0
         share = None if self._frequency is None else self.share
-        means = mean(table[:, d if constant >= d else -1 :], share)
+        level = float(mean(self.y, share))
         if constant < d:
-            self.origin[constant] = means[-1] / table[0, constant]
+            self.origin[constant] = level / table[0, constant]
         else:
-            means[constant - d], self._intercept[constant - d] = 0.0, 1 / table[0, constant]
-            self._means, self._shared_origin = means[:-1], means[-1] * self._intercept
-        return means
+            self._means = mean(self.shared, share)
+            self._means[constant - d], self._intercept[constant - d] = 0.0, 1 / table[0, constant]
+            self._shared_origin = level * self._intercept
+        return level
 
     def _start_from_zero(self) -> None:
         self._level = self.origin = np.zeros(self.shape[1])
         self._shared_origin, self._means, self._intercept = np.zeros((3, self.n_shared))
 
-    def _sums(self, table: Floats, means: Floats | None) -> Floats:
-        weight = self._frequency
-        total = len(table) if weight is None else weight.sum()
-        return arm_moments(table, self.arm, self.shape[0], weight, means) / total
+    def _sums(self, outcome: Floats) -> Floats:
+        """The moments with this outcome, for which the table's last column is room."""
+        self._table[:, -1], weight = outcome, self._frequency
+        means = np.append(self._means, 0.0) if self._means.any() else None
+        moments = arm_moments(self._table, self.arm, self.shape[0], weight, means)
+        return moments / (len(outcome) if weight is None else weight.sum())
 
     def _reduce(self, moments: Floats) -> None:
         """Minimise over the shared coefficients once and for all."""

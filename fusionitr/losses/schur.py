@@ -54,7 +54,7 @@ def _profile(moments: Floats, d: int) -> Profile:
 def pooled_fit(quadratic: Quadratic) -> tuple[Floats, float]:
     """The one row of coefficients that is best for all arms, nearly, and the loss there."""
     gram, pull, cross = quadratic.gram.sum(axis=0), quadratic.moment.sum(axis=0), _pooled(quadratic)
-    gram.flat[:: len(gram) + 1] += 1e-10 * root_diagonal(gram) ** 2
+    gram.flat[:: len(gram) + 1] += 1e-10 * gram.diagonal() + (gram.diagonal() == 0)
     step = np.linalg.solve(gram - cross.T @ cross, pull)
     return step, quadratic.constant - float(pull @ step) / 2
 

@@ -51,4 +51,4 @@ def constant_column(columns: Floats) -> int | None:
 def mean(columns: Floats, share: Floats | None) -> Floats:
     """Weighted means, which are exact for a constant column."""
     moved = columns - columns[0]
-    return columns[0] + (moved.mean(axis=0) if share is None else share @ moved)
+    return columns[0] + (moved.sum(axis=0) / len(moved) if share is None else share @ moved)

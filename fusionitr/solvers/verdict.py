@@ -196,9 +196,9 @@ class Verification:
 
     def _proven_gap(self, solution: Solution) -> float:
         bound = self.solution.dual.bound
-        if bound == -np.inf:
+        if not solution.objective - bound < np.inf:
             return np.inf
-        return max(solution.objective - bound, 0.0) / self.solution.strict.scale(bound)
+        return max(solution.objective - bound, 0.0) / self.solution.strict.scale(solution.objective)
 
     def _fitted_distance(self, other: Solution) -> float:
         """The difference in the norm of the loss's Hessian, in which the optimum is unique.

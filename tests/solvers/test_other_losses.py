@@ -252,3 +252,9 @@ def test_bad_losses_are_refused_by_name(kind, change, message):
     good = {"X": np.ones((4, 1)), "y": [0, 1, 1, 0], "treatment": list("abab")}
     with pytest.raises(InputError, match=message):
         solve(kind(**good | change), PairwiseFusion(), 0.1)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_coefficients_at_which_the_loss_overflows_fail():
+    check = certify(Poisson(**trial(Poisson)), PairwiseFusion(), 0.01, np.full((3, 2), 1e3), ())
+    assert "not finite" in repr(check)
