@@ -174,10 +174,11 @@ def test_no_tolerance_depends_on_what_the_unpenalised_part_explains(study, kind,
         kind(study.X, study.y + c * explained, study.treatment, study.shared, **options)
         for c in (0, 1)
     )
-    found = verify(swamped, penalty, 0.02)
+    found = verify(swamped, penalty, 0.02, solvers=["clarabel"])
     assert found, found
     assert found.solution.objective == pytest.approx(solve(plain, penalty, 0.02).objective, 1e-8)
-    assert not certify(swamped, penalty, 0.02, solve(plain, penalty, 0.0201).coef + 1e6 * shift)
+    wrong = solve(plain, penalty, 0.0201).coef + 1e6 * shift
+    assert not certify(swamped, penalty, 0.02, wrong, ["clarabel"])
 
 
 def test_a_check_is_true_only_if_it_passed(study):
