@@ -44,7 +44,7 @@ def linf_group_prox(
     for g, weight in enumerate(blocks.weight):
         first, stop = blocks.start[g], blocks.start[g + 1]
         block, block_mass = values[first:stop].reshape(-1), mass[first:stop].reshape(-1)
-        level = clipping_level(block, block_mass, len(block), lam * weight)
+        level = clipping_level(block, block_mass, lam * weight)
         for i in range(len(block)):
             block[i] = min(max(block[i], -level), level)
     _by_arm(values, blocks.column, out)
@@ -66,27 +66,27 @@ def sparse_group_prox(
 def shrink(values: Floats, mass: Floats, threshold: float, guess: float) -> None:
     """Replace ``v`` by ``x = m v t / (m t + threshold)``, where ``t`` is the norm of ``x``."""
     if threshold > 0:
-        norm = shrunken_norm(values, mass, values.size, threshold, guess)
+        norm = shrunken_norm(values, mass, threshold, guess)
         for i in range(values.size):
             values.flat[i] *= mass.flat[i] * norm / (mass.flat[i] * norm + threshold)
 
 
 @compiled
-def shrunken_norm(values: Floats, mass: Floats, size: int, threshold: float, guess: float) -> float:
+def shrunken_norm(values: Floats, mass: Floats, threshold: float, guess: float) -> float:
     """Solve ``|m v / (m t + threshold)| = 1`` for ``t``, or return 0 if there is no root.
 
     The reciprocal of the left side is concave in ``t``, so from any guess Newton's method lands
     below the root and then rises to it.
     """
     pull = 0.0
-    for i in range(size):
+    for i in range(values.size):
         pull += (mass.flat[i] * values.flat[i]) ** 2
     if pull <= threshold**2:
         return 0.0
     norm = guess
     for _ in range(100):
         squares = slope = 0.0
-        for i in range(size):
+        for i in range(values.size):
             share = mass.flat[i] / (mass.flat[i] * norm + threshold)
             squares += (share * values.flat[i]) ** 2
             slope += (share * values.flat[i]) ** 2 * share
@@ -98,12 +98,12 @@ def shrunken_norm(values: Floats, mass: Floats, size: int, threshold: float, gue
 
 
 @compiled
-def clipping_level(values: Floats, mass: Floats, size: int, threshold: float) -> float:
+def clipping_level(values: Floats, mass: Floats, threshold: float) -> float:
     """Newton's method on a convex, piecewise linear equation, which ends in finitely many steps."""
     level = 0.0
     while True:
         water = width = 0.0
-        for i in range(size):
+        for i in range(values.size):
             if abs(values[i]) > level:
                 water += mass[i] * abs(values[i])
                 width += mass[i]

@@ -162,8 +162,8 @@ def _assemble(system: System, layout: Layout) -> None:
     """Write the matrix that the preconditioner factorises."""
     (gram, low_rank, moment, _), damping, (start, column, value), _, spring, _ = system
     (first, base, entries), place, _, whole = layout
-    for e in range(len(entries)):
-        entries[e] = 0.0
+    for slot in range(len(entries)):
+        entries[slot] = 0.0
     for p in range(len(place)):
         entries[base[place[p]] + place[p]] = damping[p]
     for i in range(len(place), len(first)):
@@ -188,8 +188,8 @@ def _assemble(system: System, layout: Layout) -> None:
     if whole:
         _subtract_normals(system, layout)
         for r in range(len(low_rank)):
-            for e in range(moment.size):
-                entries[base[len(first) - 1 - r] + place[e]] = low_rank[r, e]
+            for k in range(moment.size):
+                entries[base[len(first) - 1 - r] + place[k]] = low_rank[r, k]
 
 
 @compiled

@@ -1,10 +1,10 @@
-"""What a penalty is, and the penalties that its own operations make: multiples and sums."""
+"""What a penalty is, and the penalties that its own operations make: readings, multiples, sums."""
 
 import copy
 from collections.abc import Callable, Sequence
 from functools import cache, wraps
 from numbers import Real
-from typing import Any, NamedTuple, Self, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 import cvxpy as cp
 import numpy as np
@@ -14,35 +14,13 @@ from fusionitr.inputs.arrays import Bools, Floats
 from fusionitr.kernels.projections import Kind
 from fusionitr.losses.conic import as_convex_scalar
 from fusionitr.penalties.expressions import blaming, minimum
+from fusionitr.penalties.kernel import Kernel
 from fusionitr.penalties.minimiser import Minimiser
 from fusionitr.penalties.parameters import Parametrised
 from fusionitr.penalties.reading import is_homogeneous, outline, read
 from fusionitr.penalties.terms import Terms
 
 Method = TypeVar("Method", bound=Callable[..., Any])
-
-
-class Kernel(NamedTuple):
-    """A compiled prox, which lets the whole FISTA loop run compiled.
-
-    ``prox(point, metric, lam, parameters, memory, out)`` writes into ``out`` the minimiser of
-    ``sum(metric * (B - point)**2) / 2 + lam * P(B)``. On entry ``out`` and ``memory`` hold what the
-    previous call left, as a warm start that changes no answer. ``parameters`` and ``memory`` are
-    arrays or named tuples of the kernel's choosing.
-
-    ``exact`` says that the prox gives fused entries identical numbers, and dropped ones 0.
-
-    ``polish(quadratic, curvature, lam, parameters, coef, spent, goal)`` may lower the objective in
-    place by other means, and then returns 0. If the ``spent`` iterations since it last did are too
-    few to justify its cost, it returns how many would. ``goal`` is the size of gradient, over the
-    root of ``curvature``, that FISTA accepts.
-    """
-
-    prox: Callable[..., None]
-    parameters: Any
-    memory: Any
-    exact: bool = True
-    polish: Callable[..., int] | None = None
 
 
 class Penalty(Parametrised):

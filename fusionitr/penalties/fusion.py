@@ -8,7 +8,7 @@ from fusionitr.kernels.distances import l1_distances
 from fusionitr.kernels.fusion_newton import fusion_newton
 from fusionitr.kernels.projections import Kind
 from fusionitr.kernels.total_variation import total_variation_prox
-from fusionitr.penalties.base import Kernel
+from fusionitr.penalties.kernel import Kernel
 from fusionitr.penalties.pairs import PairPenalty
 
 

@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 from fusionitr.inputs.arrays import Floats
 from fusionitr.kernels.laplacian import Factors, laplacian_prox
 from fusionitr.kernels.projections import Kind
-from fusionitr.penalties.base import Kernel
+from fusionitr.penalties.kernel import Kernel
 from fusionitr.penalties.pairs import PairPenalty
 
 

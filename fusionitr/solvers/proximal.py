@@ -10,7 +10,7 @@ import numpy as np
 from fusionitr.errors import InputError, SolverError
 from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.losses.model import Model
-from fusionitr.penalties.base import Kernel
+from fusionitr.penalties.kernel import Kernel
 from fusionitr.penalties.minimiser import Minimiser
 from fusionitr.solvers.fista import Steering, fista, no_polish
 from fusionitr.solvers.linking import compiled_fista
