@@ -20,6 +20,7 @@ from fusionitr.plots import plot_comparison, plot_dendrogram
 # Three lines
 # -----------
 # ``coef`` has one row for each arm. The lambda grid, the path, the tree and the tuning follow.
+# The expression is read as a sum of maxima, and runs on our compiled solver.
 
 
 class Spread(Penalty):
@@ -35,7 +36,7 @@ plot_dendrogram(model)
 # %%
 # Add a prox, and check it
 # ------------------------
-# With a prox, FISTA takes over from Clarabel. This one shaves a total of ``step`` off the top of
+# With a prox, FISTA takes over. This one shaves a total of ``step`` off the top of
 # each column and adds as much at the bottom, unless the two levels would cross.
 
 

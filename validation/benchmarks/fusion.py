@@ -13,6 +13,7 @@ from scipy import sparse
 
 from fusionitr import LeastSquares, cluster_tree, lambda_grid, refine_path, solve_path
 from fusionitr.losses.conic import TOLERANCES, solver_options
+from fusionitr.penalties import L2Fusion, PairwiseFusion
 from fusionitr.solvers.verification import OBJECTIVE_GAP
 from validation.benchmarks.cases import Case, Timed
 from validation.benchmarks.problems import PDX, Data, Judge, adaptive_fusion, pdx, simulated
@@ -25,6 +26,10 @@ SHAPES = [
     (5000, 50, 10),
     (20000, 100, 10),
 ]
+JOBS = {
+    PairwiseFusion: ("fusion path", ("Clarabel", "OSQP", "SCS")),
+    L2Fusion: ("l2 fusion path", ("Clarabel", "SCS")),  # OSQP takes no cones
+}
 LOOSEST, TIGHTEST = 1e-5, 1e-13
 
 
@@ -34,6 +39,8 @@ def cases(quick: bool) -> Iterator[Case]:
         problems.append((pdx(), "PDX: "))
     for data, name in problems:
         yield path_case(data, name + data.size)
+    for data, name in problems:
+        yield path_case(data, name + data.size, L2Fusion)
     for shape in SHAPES[: 1 if quick else 3]:
         yield _reference_case(simulated(*shape))
     for shape in [SHAPES[0]] if quick else [SHAPES[1], SHAPES[-1]]:
@@ -42,15 +49,14 @@ def cases(quick: bool) -> Iterator[Case]:
         yield Case("refined tree", data.size, lambda p=path: cluster_tree(refine_path(p)).linkage)
 
 
-def path_case(data: Data, size: str) -> Case:
+def path_case(data: Data, size: str, kind: type = PairwiseFusion) -> Case:
     """Our time includes the pass over the rows. The peers' excludes that and their compilation."""
-    judge = _judge(data)
-    ours = partial(_our_path, data, judge, "fista")
+    judge = _judge(data, kind=kind)
+    ours = partial(_our_path, data, judge, "auto")
     allowed, finishes = judge.allowed(judge.objectives(ours())), [np.inf]
-    peers = {
-        name: ConicPath(judge, name, allowed, finishes) for name in ("Clarabel", "OSQP", "SCS")
-    }
-    return Case("fusion path", size, ours, peers, judge)
+    job, names = JOBS[kind]
+    peers = {name: ConicPath(judge, name, allowed, finishes) for name in names}
+    return Case(job, size, ours, peers, judge)
 
 
 def gram_program(judge: Judge) -> tuple[cp.Problem, cp.Variable, cp.Parameter]:
@@ -62,7 +68,11 @@ def gram_program(judge: Judge) -> tuple[cp.Problem, cp.Variable, cp.Parameter]:
     differences = sparse.kron(arms[first] - arms[second], sparse.eye(gram.shape[1]))
     coef, lam = cp.Variable(moment.size), cp.Parameter(nonneg=True)
     loss = cp.quad_form(coef, cp.psd_wrap(sparse.block_diag(gram))) / 2 - moment.ravel() @ coef
-    penalty = np.repeat(weights, gram.shape[1]) @ cp.abs(differences @ coef)
+    if isinstance(judge.penalty, L2Fusion):
+        rows = cp.reshape(differences @ coef, (len(weights), -1), order="C")
+        penalty = weights @ cp.norm(rows, 2, axis=1)
+    else:
+        penalty = np.repeat(weights, gram.shape[1]) @ cp.abs(differences @ coef)
     return cp.Problem(cp.Minimize(loss + lam * penalty)), coef, lam
 
 
@@ -136,8 +146,8 @@ def _reference_case(data: Data) -> Case:
     return Case("reference path", data.size, ours, {"hand-written cvxpy": hand_written}, judge)
 
 
-def _judge(data: Data, like: Judge | None = None) -> Judge:
-    loss, penalty = LeastSquares(*data), like.penalty if like else adaptive_fusion(data)
+def _judge(data: Data, like: Judge | None = None, kind: type = PairwiseFusion) -> Judge:
+    loss, penalty = LeastSquares(*data), like.penalty if like else adaptive_fusion(data, kind)
     return Judge(loss, penalty, like.lams if like else lambda_grid(loss, penalty))
 
 

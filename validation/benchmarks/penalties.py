@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from fusionitr import LeastSquares, solve_path
-from fusionitr.penalties import Penalty
+from fusionitr import SCAF, LeastSquares, solve_path
+from fusionitr.penalties import L2Fusion, Penalty
 from fusionitr.solvers import Path
 from validation.benchmarks.cases import Case
 from validation.benchmarks.formulas import HELD_OUT, TUNED, L1Pairs, L2Pairs
@@ -21,6 +21,20 @@ def cases(quick: bool) -> Iterator[Case]:
         for kind in TUNED + HELD_OUT:
             if shape[1] < 100 or kind not in (L1Pairs, L2Pairs):  # Clarabel would take minutes
                 yield case(simulated(*shape), kind())
+    if not quick:
+        yield tuned_l2_case()
+
+
+def tuned_l2_case() -> Case:
+    """Here the peer is our own default, and the ratio is below 1."""
+    X, y, treatment = data = simulated(6000, 200, 5)
+
+    def fit(penalty: Penalty | None) -> SCAF:
+        return SCAF(penalty, random_state=0).fit(X[:, 1:], y, treatment)
+
+    return Case(
+        "tuned l2 fusion", data.size, partial(fit, L2Fusion()), {"SCAF()": partial(fit, None)}
+    )
 
 
 def case(data: Data, penalty: Penalty) -> Case:

@@ -47,10 +47,10 @@ def pdx() -> Data:
     return Data(X, mice["y"].to_numpy(), pd.factorize(mice["treatment"], sort=True)[0])
 
 
-def adaptive_fusion(data: Data) -> Penalty:
+def adaptive_fusion(data: Data, kind: type = PairwiseFusion) -> Penalty:
     """The paper's weights, from a lightly fused first estimate."""
     first = solve(LeastSquares(*data), PairwiseFusion(), lam=1e-3 / data.treatment.max() ** 2)
-    return PairwiseFusion().adapted(first.coef, cap=100)
+    return kind().adapted(first.coef, cap=100)
 
 
 class Judge:
