@@ -30,6 +30,16 @@ def _refits_option(name: str, default: int, words: str) -> options.Command:
 
 @click.command()
 @options.trial_options
+@click.option("--event", metavar="COLUMN", help="The outcome is a time; 0 here if it is censored.")
+@click.option(
+    "--event-value",
+    multiple=True,
+    metavar="VALUE",
+    help="What an event is called in --event, or else in the outcome.  [default: 1]",
+)
+@click.option("--uncensored", is_flag=True, help="The outcome is a time, and none is censored.")
+@click.option("--exposure", metavar="COLUMN", help="The outcome is a count over this much time.")
+@click.option("--impute", is_flag=True, help="Fill in missing covariates.")
 @click.option("--subject", metavar="COLUMN", help="Marks rows that belong together.")
 @click.option("--independent-rows", is_flag=True, help="Though an identifier repeats.")
 @click.option("--where", multiple=True, metavar="COLUMN=VALUE", help="Use only these rows.")

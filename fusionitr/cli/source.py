@@ -3,12 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from fusionitr.cli import options, stops
+from fusionitr.cli import events, options, stops
 from fusionitr.files import Reading, TableFile, open_table
 from fusionitr.files.names import find_name
-from fusionitr.files.trial import TrialFile, read_trial
+from fusionitr.files.trial import TrialFile, read_trial, select
 
-ROLES = ("outcome", "treatment", "subject", "propensity", "weight")
+ROLES = ("outcome", "treatment", "event", "exposure", "subject", "propensity", "weight")
+CHOICES = ("covariates", "exclude", "categorical", "drop_missing", "impute")
 
 
 def read_source(path: Path, reading: Reading, given: dict[str, Any]) -> TrialFile:
@@ -17,11 +18,14 @@ def read_source(path: Path, reading: Reading, given: dict[str, Any]) -> TrialFil
     _pick_rows(file, options.split(given["where"]))
     if not (given["subject"] or given["independent_rows"]):
         stops.refuse_repeats(file)
-    source = read_trial(
-        file,
-        {role: given[role] for role in ROLES},
-        *(given[name] for name in ("covariates", "exclude", "categorical", "drop_missing")),
-    )
+    roles = {role: given[role] for role in ROLES}
+    if given["event"] or given["event_value"]:
+        role = "event" if given["event"] else "outcome"
+        roles[role] = events.read_events(file, given[role], given["event_value"])
+    elif not (given["uncensored"] or given["exposure"]):
+        roles["outcome"] = events.read_outcome(file, given["outcome"])
+        events.refuse_censoring(file, roles["outcome"], select(file, given["covariates"]))
+    source = read_trial(file, roles, *(given[name] for name in CHOICES))
     used = source.columns.query("role != 'not used'")
     file.refuse_codes(used["column"][used["reading"].str.startswith("numbers")])
     if not given["covariates"]:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fusionitr.files import numbers
-from fusionitr.files.numbers import SAMPLE, blanked
+from fusionitr.files.numbers import OTHER_MARK, SAMPLE, blanked
 from fusionitr.files.writing import unescape_formula
 from fusionitr.inputs.arrays import Bools, Floats, Ints
 
@@ -65,11 +65,11 @@ class Column:
         odd |= np.asarray(pc.ends_with(self.text, "%").fill_null(False))
         return np.where(np.isnan(typed), values, typed), odd & np.isnan(typed)
 
-    def shown_mark(self) -> str:
-        """The decimal mark that the top of the column proves, if it proves one."""
+    def shows(self, mark: str) -> bool:
+        """Whether the top of the column is numbers under this decimal mark, and not the other."""
         top = Column(self.text[:SAMPLE])
-        fits = [mark for mark in ".," if not top.numbers(mark)[1].any()]
-        return "" if len(fits) != 1 or (fits == [","] and top.has_ticks()) else fits[0]
+        fits = self.may_hold(".,") and not top.numbers(mark)[1].any() and not top.has_ticks()
+        return fits and bool(top.numbers(OTHER_MARK[mark])[1].any())
 
     def has_ticks(self) -> bool:
         """Whether the cells are lists such as 1,3."""
@@ -95,7 +95,7 @@ class Column:
 
         def read(column: Column, mark: str) -> Floats:
             values, odd = column.numbers(mark)
-            other = column.numbers("," if mark == "." else ".")[0] if odd.any() else values
+            other = column.numbers(OTHER_MARK[mark])[0] if odd.any() else values
             return np.where(odd, other, values)
 
         codes = read(Column(pa.array(missing)), ".")

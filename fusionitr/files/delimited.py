@@ -6,9 +6,9 @@ import io
 import re
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -22,13 +22,13 @@ from fusionitr.inputs.arrays import Ints
 from fusionitr.inputs.limits import check_size
 
 SEPARATORS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "bars", " ": "spaces"}
-_HEAD_CHARACTERS = 2_000_000
+_lines, _records = partial(io.StringIO, newline=""), partial(csv.reader, skipinitialspace=True)
 
 
 def read_delimited(path: Path, reading: Reading) -> Cells:
     """Split a text file into cells."""
     text = _text(path, reading.encoding or "utf-8-sig")
-    top = text[:_HEAD_CHARACTERS]
+    top = text[:2_000_000]  # enough to judge the layout by
     separator = {"tab": "\t", r"\t": "\t"}.get(reading.separator or "", reading.separator)
     separator = _separator(top) if separator is None else separator
     if len(separator) != 1 or not separator.isascii() or separator in '"\r\n':
@@ -37,13 +37,13 @@ def read_delimited(path: Path, reading: Reading) -> Cells:
     if re.match(r"sep=.\s*[\r\n]", top):  # a hint for Excel
         head[0] = []
     header, start, notes = layout(head, reading)
-    lines = io.StringIO(top, newline="")
-    list(islice(_records(lines, separator), start))
+    list(islice(_records(lines := _lines(top), delimiter=separator), start))
     text = text[lines.tell() :]
     if not reading.names:
         header = _fit_to_rows(header, head[start:], separator.isspace() or text.startswith('"'))
     if separator == " " or ('"' in text and f'{separator} "' in text):  # Arrow keeps such spaces
-        csv.writer(lines := io.StringIO(), delimiter=separator).writerows(_records(text, separator))
+        records = _records(_lines(text), delimiter=separator)
+        csv.writer(lines := io.StringIO(), delimiter=separator).writerows(records)
         text = lines.getvalue()
     check_size(rows=text.count("\n"), columns=len(header))
     columns, rows = _split(text, separator, len(header), start)
@@ -68,15 +68,10 @@ def _text(path: Path, encoding: str) -> str:
         ) from None
 
 
-def _records(text: str | io.StringIO, separator: str) -> Any:
-    lines = io.StringIO(text, newline="") if isinstance(text, str) else text
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
-
-
 def _head(text: str, separator: str, count: int = HEAD_ROWS) -> list[list[str]]:
     rows: list[list[str]] = []
     with suppress(csv.Error):  # a quote that never closes; the full reading names its row
-        rows.extend(islice(_records(text, separator), count))
+        rows.extend(islice(_records(_lines(text), delimiter=separator), count))
     return rows
 
 
@@ -148,7 +143,7 @@ def _split(text: str, separator: str, width: int, above: int) -> tuple[list[Colu
 
 def _check_quotes(text: str, separator: str, row: int) -> None:
     """A stray quote swallows the rows after it; tell that from a cell of several lines."""
-    lines = (line.rstrip(" \r\n") + "\n" for line in io.StringIO(text, newline=""))
+    lines = (line.rstrip(" \r\n") + "\n" for line in _lines(text))
     try:
         for _ in csv.reader(lines, delimiter=separator, strict=True) if '"' in text else ():
             row += 1

@@ -13,6 +13,7 @@ MISSING_NUMBER = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", ".", "
 """Among numbers, these mean a missing value, in any letter case. Among labels they are labels."""
 
 SAMPLE = 1000
+OTHER_MARK = {".": ",", ",": "."}
 QUANTITY = re.compile(r"\W{0,3}\d[\d.,\s]*\D{0,8}")  # such as 12 kg, $5, <0.1 or (3)
 _DECIMAL = re.compile(r"(-?\d*)(?:\.|,(?!\d{3}$))(?=\d)(\d*[1-9]|)0*")  # not 1,000
 _CODE = re.compile(r"-?(9{2,}[78]?(\.9+)?|888+|777+)|-(9[78]?|88|77)")
@@ -32,7 +33,7 @@ def parse(text: pa.Array, mark: str) -> tuple[Floats, Bools]:
     cells = _without_missing(pc.utf8_trim_whitespace(coded.dictionary))
     truth = pc.index_in(pc.ascii_lower(cells), pa.array(["false", "true"]))
     cells = truth.cast(pa.string()) if truth.null_count == cells.null_count else cells
-    grouping = f"[{',' if mark == '.' else '.'} \u00a0\u202f'\u2019]"
+    grouping = f"[{OTHER_MARK[mark]} \u00a0\u202f'\u2019]"
     whole = rf"(\d+|[1-9]\d{{0,2}}({grouping}\d{{3}})+)"
     # Percentages are fractions, as in a workbook. Beside plain numbers they are ambiguous.
     end = "[ \u00a0\u202f]?%" if pc.all(pc.ends_with(cells, "%")).as_py() else r"(e[-+]?\d+)?"

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
-from os import PathLike
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -23,8 +22,9 @@ from fusionitr.files.cells import Cells, Reading, is_word
 from fusionitr.files.column import Column, clean
 from fusionitr.files.delimited import read_delimited
 from fusionitr.files.names import find_name
-from fusionitr.files.typed import STATISTICAL, read_parquet, read_statistical
+from fusionitr.files.typed import read_parquet, read_statistical
 from fusionitr.files.workbook import UNCALCULATED, read_workbook
+from fusionitr.files.writing import Place
 from fusionitr.inputs.arrays import Bools, Floats, Ints
 from fusionitr.inputs.covariates import listed
 from fusionitr.inputs.identifiers import are_dates
@@ -32,7 +32,7 @@ from fusionitr.inputs.identifiers import are_dates
 _READERS = {
     **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], read_workbook),
     **dict.fromkeys([".parquet", ".pq"], read_parquet),
-    **dict.fromkeys(STATISTICAL, read_statistical),
+    **dict.fromkeys([".dta", ".sav", ".zsav", ".sas7bdat", ".xpt"], read_statistical),
 }
 _DAMAGE = (OSError, EOFError, csv.Error, zlib.error, BadZipFile, pa.ArrowException, CalamineError)
 _TOTAL = re.compile(r"(?i)(grand )?totals?:?|sum:?|summe|gesamt|mean|average")
@@ -43,14 +43,8 @@ _FAILED = re.compile(r"#[A-Z/0_]{3,}[!?]|#N/A|#GETTING_DATA|#{4,}|Err:5\d\d")
 class TableFile:
     """A table as it stands in a file. Names are matched whatever their letter case and spacing.
 
-    Attributes
-    ----------
-    names : list of str
-        The columns. One without a name is called ``"(column 3)"``.
-    rows : array of int
-        The number of each row in the file, for messages. Empty rows are gone.
-    readings : dict
-        How each column that was asked for has been read, in words.
+    ``names`` are its columns; one without a name is ``"(column 3)"``. ``rows`` are the file's own
+    numbers of the rows that are not empty. ``readings`` says how each column has been read.
     """
 
     def __init__(self, path: Path, cells: Cells, reading: Reading) -> None:
@@ -152,20 +146,16 @@ class TableFile:
             values, genuine = self._numbers(name)[0], self._reading.genuine
             if (code := numbers.missing_code(values[~np.isin(values, genuine)])) is not None:
                 rows, shown = self.rows[values == code], f"{code:.{7 if code % 1 else 16}g}"
-                raise self._error(
-                    name,
-                    f"holds {shown} in row {rows[0]} ({len(rows):,} in all), far from its other "
-                    f"values. If that is a code for a missing value, give --missing {shown}; if "
-                    f"it was measured, give --genuine {shown}.",
-                )
+                fact = f"holds {shown} in row {rows[0]} ({len(rows):,} in all), far from the rest"
+                ways = f"--missing {shown}; if it was measured, --genuine {shown}"
+                raise self._error(name, f"{fact}. If it means missing, give {ways}.")
 
     @cached_property
     def _mark(self) -> str | None:
         """The file's one decimal mark, unless no column shows it."""
-        if self._reading.decimal:
-            return self._reading.decimal
-        shown = {column.shown_mark() for column in list(self._columns.values())[:200]} - {""}
-        return self._usual if len(shown) == 2 else "".join(shown) or None
+        marks = self._usual + numbers.OTHER_MARK[self._usual]  # in a conflict, the first prevails
+        shown = (mark for mark in marks for column in self._columns.values() if column.shows(mark))
+        return self._reading.decimal or next(shown, None)
 
     def _column(self, name: str) -> Column:
         column, missing = self._columns[self.find(name)], _several(self._reading.missing)
@@ -223,9 +213,7 @@ class TableFile:
         return InputError(f"{self.path.name}: column {self.find(name)!r} {problem}")
 
 
-def open_table(
-    path: str | PathLike[str], reading: Reading | None = None, *, allow_empty: bool = False
-) -> TableFile:
+def open_table(path: Place, reading: Reading | None = None, allow_empty: bool = False) -> TableFile:
     """Open a file, in the format that the end of its name gives."""
     path, reading = Path(path), reading or Reading()
     try:
@@ -241,11 +229,7 @@ def open_table(
 
 
 def read_table(
-    path: str | PathLike[str],
-    columns: Iterable[str] | None = None,
-    *,
-    labels: Iterable[str] = (),
-    **reading: Any,
+    path: Place, columns: Iterable[str] | None = None, *, labels: Iterable[str] = (), **reading: Any
 ) -> pd.DataFrame:
     """Read a table as people save it, or raise an error that names what is ambiguous.
 

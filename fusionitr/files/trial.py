@@ -22,6 +22,8 @@ from fusionitr.inputs.covariates import listed, refuse_gaps
 from fusionitr.inputs.identifiers import are_dates, are_identifiers, names_an_identifier
 from fusionitr.inputs.labels import encode_treatment
 
+_ARGUMENTS = {"outcome": "y", "weight": "sample_weight"}
+_IMPUTE = " With --impute, fit fills in the covariates."
 _FIXED, _DATES = "the treatment fixes its value", "it holds dates"
 
 
@@ -38,42 +40,44 @@ class TrialFile:
 
 def read_trial(
     file: TableFile,
-    roles: Mapping[str, str | None],
+    roles: Mapping[str, str | pd.Series | None],
     covariates: Sequence[str] = (),
     exclude: Sequence[str] = (),
     categorical: Sequence[str] = (),
     drop_missing: bool = False,
+    impute: bool = False,
 ) -> TrialFile:
-    """Take a trial from a table. ``roles`` names the column of the outcome, the treatment, etc."""
-    named = {role: file.find(name) for role, name in roles.items() if name is not None}
-    role_of = {name: role for role, name in named.items()}
+    """Take a trial from a table. ``roles`` gives each part's column: its name, or itself."""
+    columns = {role: _read(file, role, one) for role, one in roles.items() if one is not None}
+    role_of = {column.name: role for role, column in columns.items()}
     listed_too = (("covariate", name) for name in select(file, covariates, patterns=False))
-    for role, name in (*named.items(), *listed_too):
+    for role, name in (*((role, column.name) for role, column in columns.items()), *listed_too):
         if role_of.get(name, role) != role:
             raise InputError(f"{name!r} is the {role_of[name]}, so it cannot be the {role} too.")
-    columns = {
-        name: file.labels(name, role == "subject")
-        if role in ("treatment", "subject")
-        else file.numbers(name)
-        for name, role in role_of.items()
-    }
     if covariates and not select(file, covariates):
         raise InputError("--covariates names no column. Leave it out to use the other columns.")
-    unwanted, arm = {*role_of, *select(file, exclude)}, columns[named["treatment"]]
+    unwanted, arm = {*role_of, *select(file, exclude)}, columns["treatment"]
     wanted = [name for name in select(file, covariates) or file.names if name not in unwanted]
     X, left_out = _covariates(file, wanted, select(file, categorical), arm, bool(covariates))
-
-    complete = complete_rows(columns | X, drop_missing, file.rows)
     notes = [f"Left out {name!r}: {why}." for name, why in left_out.items()]
-    if dropped := np.count_nonzero(~complete):
-        notes.append(f"Dropped {dropped:,} of {len(file):,} rows, which have missing values.")
-        columns, X = ({name: c[complete] for name, c in part.items()} for part in (columns, X))
-    encode_treatment(columns[named["treatment"]], f"the column {named['treatment']!r}")
-    argument = {"outcome": "y", "weight": "sample_weight"}
-    data = {argument.get(role, role): columns[name] for role, name in named.items()}
-    data["X"] = pd.DataFrame(X, index=data["y"].index, copy=False)
-    for name, column in (columns | X).items():
-        notes += doubts(name, column, name == named.get("subject")) if column.dtype != float else []
+
+    used = {column.name: column for column in columns.values()} | X
+    needed = {name: column for name, column in used.items() if not (impute and name in X)}
+    offer = not impute and any(column.hasnans for column in X.values())
+    complete = complete_rows(needed, drop_missing, file.rows, _IMPUTE * offer)
+    if not complete.all():
+        gaps = [f"{name!r} ({n:,})" for name, c in needed.items() if (n := _gaps(c).sum())]
+        lost = pd.Series(~complete).groupby(arm).agg(["sum", "size"]).itertuples()
+        notes.append(
+            f"Dropped {(~complete).sum():,} of {len(file):,} rows for gaps in {', '.join(gaps)}. "
+            f"By arm: {'; '.join(f'{label}, {n:,} of {size:,}' for label, n, size in lost)}."
+        )
+    rows = slice(None) if complete.all() else complete
+    data = {_ARGUMENTS.get(role, role): column[rows] for role, column in columns.items()}
+    data["X"] = pd.DataFrame(X, index=arm.index, copy=False)[rows]
+    encode_treatment(data["treatment"], f"the column {arm.name!r}")
+    for name, c in used.items():
+        notes += doubts(name, c[rows], role_of.get(name) == "subject") if c.dtype != float else []
     role_of |= dict.fromkeys(X, "covariate")
     account = [(name, role, file.readings[name]) for name, role in role_of.items()]
     account += [(n, "not used", left_out.get(n, "")) for n in file.names if n not in role_of]
@@ -95,18 +99,25 @@ def select(file: TableFile, typed: Sequence[str], patterns: bool = True) -> list
     return list(dict.fromkeys(found))
 
 
-def complete_rows(columns: Mapping[str, pd.Series], drop_missing: bool, rows: Ints) -> Bools:
+def complete_rows(columns: dict[str, pd.Series], drop: bool, rows: Ints, more: str = "") -> Bools:
     """The rows without a missing or infinite value; others are an error unless they may go."""
-    gaps = {name: c.isna() if c.dtype != float else ~np.isfinite(c) for name, c in columns.items()}
+    gaps = {name: _gaps(column) for name, column in columns.items()}
     complete: Bools = ~np.any([np.zeros(len(rows), dtype=bool), *gaps.values()], axis=0)
-    if not (drop_missing and complete.any()):
-        try:
-            refuse_gaps({name: int(gap.sum()) for name, gap in gaps.items()})
-        except InputError as error:
-            first, left = rows[complete.argmin()], f"{complete.sum():,} of {len(complete):,} rows"
-            more = f"The first is in row {first}. With --drop-missing, {left} remain."
-            raise InputError(f"{error} {more}") from None
+    if not (complete.all() or (drop and complete.any())):
+        first, left = rows[complete.argmin()], f"{complete.sum():,} of {len(complete):,} rows"
+        advice = f" The first is in row {first}. With --drop-missing, {left} remain.{more}"
+        refuse_gaps({name: int(gap.sum()) for name, gap in gaps.items()}, advice)
     return complete
+
+
+def _gaps(column: pd.Series) -> pd.Series:
+    return ~np.isfinite(column) if column.dtype == float else column.isna()
+
+
+def _read(file: TableFile, role: str, column: str | pd.Series) -> pd.Series:
+    if isinstance(column, str) and role in ("treatment", "subject"):
+        return file.labels(column, identifiers=role == "subject")
+    return file.numbers(column) if isinstance(column, str) else column
 
 
 def _covariates(
@@ -115,18 +126,17 @@ def _covariates(
     """The covariates, and the columns left out with the reason. What the user chose is kept."""
     kept, left_out, codes = {}, {}, pd.factorize(arm)[0]
     for name in names:
+        column, why = (None, "") if name in categorical else _judged(file, name, codes)
         if name in categorical:
             kept[name] = file.labels(name).astype("category")
-            continue
-        column, why = _judged(file, name, codes)
-        if why and not chosen:
+        elif why and not chosen:
             left_out[name] = why
-            continue
-        if why == _DATES:
+        elif why == _DATES:
             raise InputError(f"{name!r} holds dates. Convert them to a number, such as of days.")
-        if why:
-            warnings.warn(f"{name!r} is used as a covariate, though {why}.", stacklevel=2)
-        kept[name] = file.column(name) if column is None else column
+        else:
+            kept[name] = file.column(name) if column is None else column
+            if why:
+                warnings.warn(f"{name!r} is used as a covariate, though {why}.", stacklevel=2)
     return kept, left_out
 
 
@@ -152,9 +162,10 @@ def _judged(file: TableFile, name: str, arm: Ints) -> tuple[pd.Series | None, st
 
 
 def _is_fixed_by(arm: Ints, column: pd.Series) -> bool:
-    known = column[column.notna() & (arm >= 0)]
+    step = 1 + len(arm) // 10_000
+    known = column[::step][column[::step].notna() & (arm[::step] >= 0)]
     first = known.groupby(arm[known.index]).transform("first")
-    return len(known) > len(column) / 2 and known.equals(first) and known.nunique() > 1
+    return len(known) * step > len(arm) / 2 and known.equals(first) and known.nunique() > 1
 
 
 def doubts(name: str, column: pd.Series, private: bool = False) -> list[str]:

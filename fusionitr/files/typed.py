@@ -14,13 +14,6 @@ from fusionitr.files.column import Column
 from fusionitr.files.numbers import blanked
 from fusionitr.inputs.limits import check_size
 
-STATISTICAL = {
-    ".dta": "dta",
-    ".sav": "sav",
-    ".zsav": "sav",
-    ".sas7bdat": "sas7bdat",
-    ".xpt": "xport",
-}
 _NO_ANSWER = re.compile(r"(?i)missing|unknown|refus|n.t know|^not? (answer|appl|done|recorded)")
 
 
@@ -47,7 +40,7 @@ def read_statistical(path: Path, reading: Reading) -> Cells:
     """Read a Stata, SPSS or SAS file. Its declared missing codes are missing values."""
     import pyreadstat
 
-    kind = STATISTICAL[path.suffix.lower()]
+    kind = path.suffix.lower()[1:].replace("zsav", "sav").replace("xpt", "xport")
     read = getattr(pyreadstat, f"read_{kind}")
     try:
         about = read(path, metadataonly=True, encoding=reading.encoding)[1]

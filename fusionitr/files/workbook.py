@@ -28,7 +28,7 @@ _FORMULA = rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f(?:[^>]*/>|[^<]*</f>)(
 
 def read_workbook(path: Path, reading: Reading) -> Cells:
     """Read one sheet, with the values that its formulas last had."""
-    kind = path.suffix.lower()
+    merges = path.suffix.lower() != ".ods"  # calamine cannot tell them there
     try:
         marks = _scan(path) if zipfile.is_zipfile(path) else {}
     except (KeyError, SyntaxError) as error:
@@ -37,7 +37,7 @@ def read_workbook(path: Path, reading: Reading) -> Cells:
         names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
         if reading.sheet is not None:
             names = [find_name(reading.sheet, book.sheet_names, "sheet")]
-        load = partial(book.get_sheet_by_name, load_merged_cells=kind != ".ods")
+        load = partial(book.get_sheet_by_name, load_merged_cells=merges)
         sheet = next((s for s in map(load, names) if min(s.height, s.width) > 1), None)
         sheet = sheet or load((names or book.sheet_names)[0])
     rows: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
@@ -45,7 +45,7 @@ def read_workbook(path: Path, reading: Reading) -> Cells:
     for i, j in uncalculated:
         if i < len(rows) and j < len(rows[i]):
             rows[i][j] = UNCALCULATED
-    for (top, j), (bottom, _) in sheet.merged_cell_ranges if kind != ".ods" else ():
+    for (top, j), (bottom, _) in sheet.merged_cell_ranges if merges else ():
         for row in rows[top + 1 : bottom + 1]:  # a merged cell belongs to each of its rows
             row[j : j + 1] = rows[top][j : j + 1]
 

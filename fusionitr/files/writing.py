@@ -4,13 +4,12 @@ import gzip
 import io
 import os
 import re
+import secrets
 import shutil
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from functools import partial
-from os import PathLike
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
@@ -19,6 +18,7 @@ from pyarrow import csv as arrow_csv
 
 from fusionitr.errors import InputError
 
+Place = str | os.PathLike[str]
 _FORMULA = re.compile(r"'*\s*(?![-+][\d.,]+([eE][-+]?\d+)?$)[=+\-@]")
 _SHEET_ROWS = 1_048_575
 
@@ -37,9 +37,7 @@ def unescape_formula(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
-def check_output(
-    path: str | PathLike[str], overwrite: bool = False, inputs: Iterable[str | PathLike[str]] = ()
-) -> None:
+def check_output(path: Place, overwrite: bool = False, inputs: Iterable[Place] = ()) -> None:
     """Raise if the file may not be written. Call it before long work, to fail early."""
     path = Path(path)
     if path.exists():
@@ -48,38 +46,36 @@ def check_output(
         if not path.is_file():
             raise InputError(f"{path} is not a plain file. Choose another output.")
         if not overwrite:
-            raise InputError(
-                f"{path} already exists. Choose another output, or replace it with --force "
-                "(overwrite=True in Python)."
-            )
+            how = "Choose another output, or replace it with --force (overwrite=True in Python)."
+            raise InputError(f"{path} already exists. {how}")
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise InputError(f"Cannot write {path}: {folder} is not a folder that you may write in.")
 
 
-def write_file(path: str | PathLike[str], data: bytes, overwrite: bool = False) -> None:
+def write_file(path: Place, data: bytes, overwrite: bool = False) -> None:
     """Write one file; if that fails part-way, what was there before is untouched."""
     write_folder(Path(path).parent, {Path(path).name: data}, overwrite)
 
 
-def write_folder(
-    folder: str | PathLike[str], files: Mapping[str, bytes], overwrite: bool = False
-) -> None:
+def write_folder(folder: Place, files: Mapping[str, bytes], overwrite: bool = False) -> None:
     """Write all of several files or none. Other files in the folder are left alone."""
     folder = target = Path(folder)
     for name in files:
         check_output(folder / name, overwrite)
+    home = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    stage = home / f".fusionitr-{secrets.token_hex(6)}"  # on the same disk, so renames are atomic
     try:
-        home = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-        with TemporaryDirectory("", ".fusionitr-", home, True) as stage, ExitStack() as undo:
-            for k, data in enumerate(files.values()):
-                with open(Path(stage, f"new-{k}"), "wb") as file:
+        with ExitStack() as undo:
+            stage.mkdir()
+            for name, data in files.items():
+                with open(stage / name, "wb") as file:
                     file.write(data)
                     file.flush()
                     os.fsync(file.fileno())
             folder.mkdir(parents=True, exist_ok=True)
-            for k, name in enumerate(files):
-                target, new, old = folder / name, Path(stage, f"new-{k}"), Path(stage, f"old-{k}")
+            for k, target in enumerate(folder / name for name in files):
+                new, old = stage / target.name, stage / f".old-{k}"
                 if existed := target.exists():
                     shutil.copymode(shutil.copy2(target, old), new)
                 new.replace(target)
@@ -88,9 +84,11 @@ def write_folder(
     except OSError as error:
         hint = " Close it if another program has it open." * isinstance(error, PermissionError)
         raise InputError(f"Cannot write {target}: {error.strerror or error}.{hint}") from None
+    finally:
+        shutil.rmtree(stage, ignore_errors=True)
 
 
-def write_table(table: pd.DataFrame, path: str | PathLike[str], overwrite: bool = False) -> None:
+def write_table(table: pd.DataFrame, path: Place, overwrite: bool = False) -> None:
     """Write a table, without its index, in the format that the file's name gives."""
     write_file(path, table_bytes(table, Path(path).name), overwrite)
 

@@ -139,7 +139,7 @@ def test_columns_that_are_no_covariates_are_left_out_with_the_reason(fit, trial)
     result = fit(trial.assign(**more), "--drop-missing", "--published", "--groups", 2)
     unused = [column["column"] for column in result["columns"] if column["role"] == "not used"]
     assert unused == list(more)
-    assert "Dropped 1 of 160 rows, which have missing values." in result["notes"]
+    assert any("Dropped 1 of 160 rows" in note for note in result["notes"])
     assert (result["groups"], result["refitted"]) == (GROUPS, False)
 
 
@@ -155,7 +155,7 @@ def test_columns_that_are_no_covariates_are_left_out_with_the_reason(fit, trial)
         ({"arm": ["Drug A", "drug a"] * 80}, [], "'Drug A'"),
         ({"arm": ["Drug A", "Drug  A"] * 80}, [], "'Drug A'"),
         ({"age": [np.nan, np.inf, 1, 2] * 40}, [], "'age' (80 rows)"),
-        ({"y": ["1", "high"] * 80}, [], "row 3 holds 'high'"),
+        ({"y": ["1", "high", "2", "3"] * 40}, [], "row 3 holds 'high'"),
         ({"p": 0}, ["--propensity", "p"], "propensit"),
         ({"p": 20}, ["--propensity", "p"], "propensit"),
         ({"w": -1}, ["--weight", "w"], "negative"),

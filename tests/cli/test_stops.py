@@ -75,3 +75,45 @@ def test_a_missing_code_in_a_column_that_is_used(read, name):
     with pytest.raises(InputError, match=f"'{name}' holds -999 in row 9 "):
         read(TRIAL.assign(**{name: TRIAL[name].mask(TRIAL.index == 7, -999)}))
     assert len(read(TRIAL.assign(other=[-999] + [1] * 299), "--covariates age").rows) == 300
+
+
+TIMES = TRIAL.assign(y=np.exp(NOISE[0]).round(2), status=1 * (NOISE[1] > 0))
+
+
+def test_a_follow_up_time_beside_its_status(read):
+    with pytest.raises(InputError, match=r"'y' looks like a follow-up time.*--event status"):
+        read(TIMES, "--covariates age")
+    data = read(TIMES, "--event status").data
+    assert (data["event"].tolist(), list(data["X"])) == (TIMES["status"].tolist(), ["age"])
+    for way_on in ("--uncensored", "--covariates age,status"):
+        assert "event" not in read(TIMES, way_on).data
+    assert "event" not in read(TIMES.assign(months=AGE % 9), "--covariates age").data
+    assert "event" not in read(TIMES.rename(columns={"status": "smoking_status"})).data
+
+
+@pytest.mark.parametrize(
+    ("name", "coding"), [("status", (1, 2)), ("status", ("alive", "dead")), ("CNSR", (1, 0))]
+)
+def test_the_coding_of_an_event_is_never_guessed(read, name, coding):
+    coded = TIMES.drop(columns="status").assign(**{name: np.take(coding, TIMES["status"])})
+    with pytest.raises(InputError, match="--event-value"):
+        read(coded, f"--event {name}")
+    event = read(coded, f"--event {name} --event-value {coding[1]}").data["event"]
+    assert event.tolist() == TIMES["status"].tolist()
+
+
+def test_an_outcome_in_two_words(read):
+    words = TRIAL.assign(y=np.where(TIMES["status"], "cured", "ill"))
+    with pytest.raises(InputError, match=r"holds 'cured', 'ill'\. Say which"):
+        read(words)
+    assert read(words, "--event-value cured").data["y"].tolist() == TIMES["status"].tolist()
+
+
+def test_gaps_are_dropped_or_kept_for_imputing_and_counted_by_arm(read):
+    table = pd.DataFrame({"arm": list("ab") * 4, "age": [1, None, 3, None, 5, 4, 2, 8]})
+    table["y"] = [None, 2, 3, 4, 9, 7, 1, 0]
+    with pytest.raises(InputError, match=r"5 of 8 rows remain\. With --impute"):
+        read(table)
+    note = "Dropped 3 of 8 rows for gaps in 'y' (1), 'age' (2). By arm: a, 1 of 4; b, 2 of 4."
+    assert note in read(table, "--drop-missing").notes
+    assert read(table, "--drop-missing --impute").data["X"]["age"].isna().sum() == 2
