@@ -17,7 +17,7 @@ import pandas as pd
 from fusionitr import InputError
 from fusionitr.cli.fit import fit
 from fusionitr.cli.source import read_source
-from fusionitr.files import Reading
+from fusionitr.files import open_table
 
 SHAPES = {
     "normal": lambda rng, n: rng.normal(rng.normal(0, 30), rng.lognormal(1), n).round(2),
@@ -61,7 +61,7 @@ def stop(table: pd.DataFrame, path: Path) -> str | None:
     table.to_csv(path, index=False)
     given = fit.make_context("fit", [str(path), "--outcome", "y", "--treatment", "arm"]).params
     try:
-        read_source(path, Reading(), given)
+        read_source(open_table(path), given)
     except InputError as error:
         return str(error)
     return None

@@ -16,6 +16,9 @@ from fusionitr.cli import options
 if TYPE_CHECKING:
     from fusionitr.files import Reading
 
+LOSSES = ("auto", "squared", "logistic", "poisson", "cox", "huber")
+DOSE_RESPONSES = ("trend", "steps", "monotone")
+
 folder_option = click.option(
     "--out", type=options.OUTPUT, metavar="DIR", help="The folder to write.  [default: a new one]"
 )
@@ -47,15 +50,26 @@ def _refits_option(name: str, default: int, words: str) -> options.Command:
     "--propensity", metavar="COLUMN", help="The chance of the arm received.  [default: estimated]"
 )
 @click.option("--smaller-is-better", is_flag=True, help="Seek small outcomes, not large ones.")
+@click.option("--loss", type=click.Choice(LOSSES), help="[default: the one that suits the outcome]")
+@click.option("--horizon", type=float, metavar="T", help="Compare mean survival up to this time.")
+@click.option("--effects", type=click.Choice(["auto", "linear"]), help="'linear' forbids curves.")
+@click.option("--group-by", type=click.Choice(["effects", "slopes"]), help="[default: effects]")
+@click.option("--groups", type=click.IntRange(1), metavar="N", help="Cut the tree into N groups.")
 @click.option("--published", is_flag=True, help="Use the paper's recipe, not the default.")
+@click.option("--doses", multiple=True, metavar="A,B", help="One drug's arms, lowest dose first.")
+@click.option("--dose-response", type=click.Choice(DOSE_RESPONSES), help="[default: trend]")
 @click.option(
-    "--groups",
-    type=click.IntRange(1),
-    metavar="N",
-    help="Search for the likeliest N groups. They need not be a cut of the default fit's tree.",
+    "--factors",
+    multiple=True,
+    is_eager=True,
+    metavar="A,B",
+    help="The columns of a factorial trial's factors. --treatment may then be left out.",
 )
+@click.option("--classes", type=options.INPUT, help="A table of the arms and their drug classes.")
+@options.control_option
+@options.margin_option
 @_refits_option("--folds", 5, "For the rule's value")
-@_refits_option("--resamples", 20, "For the groups' stability")
+@_refits_option("--resamples", 0, "For the groups' stability")
 @click.option("--jobs", type=click.IntRange(1), metavar="N", help="Refits to run at once.")
 @options.seed_option
 @folder_option
@@ -68,31 +82,34 @@ def fit(file: Path, reading: "Reading", **given: Any) -> None:
     FILE is a CSV, TSV, Excel, Parquet, Stata, SPSS or SAS file with one row a patient. Covariates
     must have been measured before treatment.
     """
+    _refuse_clashes(given)
     from fusionitr.cli.source import read_source
+    from fusionitr.files import open_table
 
-    if given["folds"] == 1:
-        raise click.BadParameter("it takes at least 2 to hold one out.", param_hint="--folds")
-    source = read_source(file, reading, given)
-    out = output_folder(given["out"], f"{file.name.partition('.')[0]}-fit", given["force"], [file])
+    table = open_table(file, reading)
+    source, name = read_source(table, given), f"{file.name.partition('.')[0]}-fit"
+    out = output_folder(given["out"], name, given["force"], [file, given["classes"] or file])
+    arms = source.data["treatment"]
+    control = given["control"] and options.arm(given["control"], arms.drop_duplicates().tolist())
     with file.open("rb") as stream:
         digest = hashlib.file_digest(stream, "sha256").hexdigest()
 
+    from fusionitr.cli.model import build_model
     from fusionitr.report import make_report
-    from fusionitr.scaf import SCAF
 
-    model = (SCAF.as_published if given["published"] else SCAF)(
-        n_groups=given["groups"],
-        smaller_is_better=given["smaller_is_better"],
-        random_state=given["seed"],
-    )
     report = make_report(
-        model,
+        build_model(table, arms, given),
         **source.data,
+        control=control,
+        margin=given["margin"],
         folds=given["folds"],
         n_resamples=given["resamples"],
         n_jobs=given["jobs"],
         progress=sys.stderr.isatty(),
     )
+    if slips := source.rows[report.model.outliers_].tolist():
+        rows = f"row{'s' * (len(slips) > 1)} {', '.join(map(str, slips))} of the file"
+        source.notes.insert(0, f"Check the outcome in {rows}: it was left out as a typing slip.")
     settings = {"command": _command(), "file's SHA-256": digest, **report.settings}
     report = replace(report, source=source, notes=source.notes + report.notes, settings=settings)
     report.save(out, given["force"])
@@ -104,6 +121,19 @@ def fit(file: Path, reading: "Reading", **given: Any) -> None:
         )
     if report.verification.verdict == "failed":
         sys.exit(options.NOT_VERIFIED)
+
+
+def _refuse_clashes(given: dict[str, Any]) -> None:
+    if given["folds"] == 1:
+        raise click.BadParameter("it takes at least 2 to hold one out.", param_hint="--folds")
+    known = [f"--{name}" for name in ("doses", "factors", "classes") if given[name]]
+    if len(known) > 1:
+        raise click.UsageError(f"Give one of {' and '.join(known)}: each chooses the penalty.")
+    if known and given["group_by"] == "slopes":
+        raise click.UsageError(f"--group-by slopes has no use with {known[0]}.")
+    for name, needed in (("dose_response", "doses"), ("horizon", "event")):
+        if given[name] is not None and not given[needed]:
+            raise click.UsageError(f"--{name.replace('_', '-')} needs --{needed}.")
 
 
 def output_folder(

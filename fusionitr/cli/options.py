@@ -5,7 +5,7 @@ import functools
 import json
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,13 @@ json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print the result as JSON, for scripts."
 )
 force_option = click.option("--force", is_flag=True, help="Replace an earlier result.")
+margin_option = click.option(
+    "--margin",
+    type=click.FloatRange(0, min_open=True),
+    metavar="X",
+    help="The smallest difference that matters, on the outcome's scale.",
+)
+control_option = click.option("--control", metavar="ARM", help="Measure the others from this arm.")
 drop_missing_option = click.option(
     "--drop-missing", is_flag=True, help="Leave out rows with a missing value."
 )
@@ -77,11 +84,16 @@ def trial_options(command: Command) -> Command:
     def columns(name: str, words: str) -> Command:
         return click.option(name, multiple=True, metavar="A,B", help=words)
 
+    def need(context: click.Context, option: click.Parameter, name: str | None) -> str | None:
+        if name is None and not context.params.get("factors"):  # which then make the arms
+            raise click.MissingParameter(ctx=context, param=option)
+        return name
+
     for option in reversed(
         [
             click.argument("file", type=INPUT),
             click.option("--outcome", required=True, metavar="COLUMN", help="The outcome."),
-            click.option("--treatment", required=True, metavar="COLUMN", help="The arm received."),
+            click.option("--treatment", callback=need, metavar="COLUMN", help="The arm received."),
             columns("--covariates", "Names, or patterns such as 'gene_*'.  [default: the rest]"),
             columns("--exclude", "Columns that are not covariates."),
             columns("--categorical", "Covariates whose numbers are codes for categories."),
@@ -121,6 +133,14 @@ def labels(typed: tuple[str, ...]) -> list[str]:
     """Lists such as ``a,b``; a label with a comma in it goes in double quotes."""
     words = (word.strip() for row in csv.reader(typed, skipinitialspace=True) for word in row)
     return list(filter(None, words))
+
+
+def arm(typed: str, arms: Sequence[Any]) -> Any:
+    """The arm that a user means, whatever its letter case and whether it is text or a number."""
+    from fusionitr.files.names import find_name
+
+    spelt = {str(label): label for label in arms}
+    return spelt[find_name(typed, list(spelt), "arm")]
 
 
 def split(pairs: tuple[str, ...]) -> list[tuple[str, str]]:

@@ -1,20 +1,20 @@
 """The trial that the options of ``fit`` name in a file."""
 
-from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from fusionitr.cli import events, options, stops
-from fusionitr.files import Reading, TableFile, open_table
+from fusionitr.files import TableFile
 from fusionitr.files.names import find_name
 from fusionitr.files.trial import TrialFile, read_trial, select
 
 ROLES = ("outcome", "treatment", "event", "exposure", "subject", "propensity", "weight")
-CHOICES = ("covariates", "exclude", "categorical", "drop_missing", "impute")
+CHOICES = ("covariates", "categorical", "drop_missing", "impute")
 
 
-def read_source(path: Path, reading: Reading, given: dict[str, Any]) -> TrialFile:
+def read_source(file: TableFile, given: dict[str, Any]) -> TrialFile:
     """Read the trial, and stop where the file may mean something else."""
-    file = open_table(path, reading)
     _pick_rows(file, options.split(given["where"]))
     if not (given["subject"] or given["independent_rows"]):
         stops.refuse_repeats(file)
@@ -25,7 +25,9 @@ def read_source(path: Path, reading: Reading, given: dict[str, Any]) -> TrialFil
     elif not (given["uncensored"] or given["exposure"]):
         roles["outcome"] = events.read_outcome(file, given["outcome"])
         events.refuse_censoring(file, roles["outcome"], select(file, given["covariates"]))
-    source = read_trial(file, roles, *(given[name] for name in CHOICES))
+    roles["treatment"] = roles["treatment"] or _combinations(file, select(file, given["factors"]))
+    choices = {name: given[name] for name in CHOICES}
+    source = read_trial(file, roles, exclude=given["exclude"] + given["factors"], **choices)
     used = source.columns.query("role != 'not used'")
     file.refuse_codes(used["column"][used["reading"].str.startswith("numbers")])
     if not given["covariates"]:
@@ -35,6 +37,15 @@ def read_source(path: Path, reading: Reading, given: dict[str, Any]) -> TrialFil
             "after treatment began must be left out, with --exclude."
         )
     return source
+
+
+def _combinations(file: TableFile, factors: list[str]) -> pd.Series:
+    """The arms of a factorial trial, such as ``aspirin 1 + statin 0``."""
+    first, *others = (f"{name} " + file.labels(name).astype("string") for name in factors)
+    name = " + ".join(factors)
+    arm = first.str.cat(others, sep=" + ") if others else first
+    file.readings[name] = f"{arm.nunique():,} combinations"
+    return arm.astype(object).rename(name)
 
 
 def _pick_rows(file: TableFile, conditions: list[tuple[str, str]]) -> None:

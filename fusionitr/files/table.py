@@ -49,7 +49,7 @@ class TableFile:
 
     def __init__(self, path: Path, cells: Cells, reading: Reading) -> None:
         self.path, self.rows, self.notes = path, cells.rows, cells.notes
-        self._reading, self._usual, self.readings = reading, cells.usual_mark, dict[str, str]()
+        self.reading, self._usual, self.readings = reading, cells.usual_mark, dict[str, str]()
         if len(cells.header) != len(cells.columns):
             raise InputError(f"It has {len(cells.columns)} columns, not {len(cells.header)}.")
         named = [
@@ -143,7 +143,7 @@ class TableFile:
     def refuse_codes(self, names: Iterable[str]) -> None:
         """Raise if one of these numeric columns still holds a code for a missing value."""
         for name in names:
-            values, genuine = self._numbers(name)[0], self._reading.genuine
+            values, genuine = self._numbers(name)[0], self.reading.genuine
             if (code := numbers.missing_code(values[~np.isin(values, genuine)])) is not None:
                 rows, shown = self.rows[values == code], f"{code:.{7 if code % 1 else 16}g}"
                 fact = f"holds {shown} in row {rows[0]} ({len(rows):,} in all), far from the rest"
@@ -155,10 +155,10 @@ class TableFile:
         """The file's one decimal mark, unless no column shows it."""
         marks = self._usual + numbers.OTHER_MARK[self._usual]  # in a conflict, the first prevails
         shown = (mark for mark in marks for column in self._columns.values() if column.shows(mark))
-        return self._reading.decimal or next(shown, None)
+        return self.reading.decimal or next(shown, None)
 
     def _column(self, name: str) -> Column:
-        column, missing = self._columns[self.find(name)], _several(self._reading.missing)
+        column, missing = self._columns[self.find(name)], _several(self.reading.missing)
         return column.without(missing, self._mark or self._usual) if missing else column
 
     def _numbers(self, name: str) -> tuple[Floats, Bools]:

@@ -31,6 +31,6 @@ def test_ctrl_c_ends_quietly_and_a_notebooks_backend_is_not_used(run, monkeypatc
         raise KeyboardInterrupt
 
     monkeypatch.setenv("MPLBACKEND", "module://matplotlib_inline.backend_inline")
-    monkeypatch.setattr("fusionitr.cli.source.open_table", interrupt)
+    monkeypatch.setattr("fusionitr.files.open_table", interrupt)
     Path("trial.csv").touch()
     assert not run("fit", "trial.csv", "--outcome", "y", "--treatment", "arm", status=130)

@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 
 from fusionitr import SCAF, cross_fitted_value, load_rule, read_table
+from fusionitr.inference import patient_effects
 from fusionitr.report import FILES, Report
 
 ROLES = ("--outcome", "y", "--treatment", "arm")
@@ -256,3 +257,32 @@ def test_a_note_on_the_subjects_names_none_of_them(fit, trial):
     result = fit(trial.assign(mrn=subjects), "--subject", "mrn")
     assert any("identifiers differ" in note for note in result["notes"])
     assert "700123" not in str(result)
+
+
+def test_a_slip_is_named_by_its_row_in_the_file(fit, trial):
+    trial.loc[2, "age"], trial.loc[7, "y"] = np.nan, 25_000
+    result = fit(trial, "--drop-missing")
+    assert result["groups"] == GROUPS
+    assert any("outcome in row 9 of the file" in note for note in result["notes"])
+
+
+def test_predict_gives_pythons_intervals_and_stops_far_outside_the_fitted_range(run, fit, trial):
+    fit(trial)
+    options = ("--control", "NA", "--margin", 0.5, "--json")
+    rows = pd.DataFrame(run("predict", "out", "trial.csv", *options)["recommendations"])
+    expected = patient_effects(load_rule("out/rule.json"), trial, margin=0.5, control="NA")
+    pd.testing.assert_frame_equal(rows[list(expected.to_frame())], expected.to_frame())
+    trial.assign(age=12 * trial["age"]).to_csv("months.csv")
+    assert "'age' was from" in run("predict", "out", "months.csv", status=1)
+    assert run("predict", "out", "months.csv", "--extrapolate", "--json")["rows"] == 160
+
+
+def test_censored_times_with_gaps_go_from_file_to_advice(run, fit, trial):
+    rng = np.random.default_rng(1)
+    arm = rng.choice(["new", "old"], 160)
+    death, end = rng.exponential(np.where(arm == "new", 30, 5)), rng.uniform(10, 40, 160)
+    trial = trial.assign(arm=arm, y=np.minimum(death, end), status=1 + (death <= end))
+    trial.loc[::9, "age"] = np.nan
+    fit(trial, "--event", "status", "--event-value", 2, "--horizon", 20, "--impute")
+    assert load_rule("out/rule.json").link.horizon == 20
+    assert recommended(run, trial) == ["new"] * 160

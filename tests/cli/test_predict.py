@@ -103,3 +103,16 @@ def test_copied_columns_come_back_as_they_were_written(run, predict):
 
 def test_a_missing_code_is_no_age(predict):
     assert "--missing -999" in predict("age,site\n40,lung\n-999,lung\n", status=1)
+
+
+def test_capacities_and_a_budget_with_their_shadow_prices(predict):
+    text = "age,site\n40,lung\n45,lung\n60,lung\n"  # café leads by 30, by 15, and trails
+    result = predict(text, "--capacity", "café=1", "--json")
+    assert recommended(result) == ["café", "NA", "NA"]
+    assert result["limits"] == [{"limit": "café", "capacity": 1, "used": 1, "shadow_price": 15}]
+    assert recommended(predict(text, "--capacity", "NA,<b>x</b>=0", "--json")) == ["café"] * 3
+    spent = predict(text, "--budget", 5, "--price", "café=3", "--out", "out.csv")
+    assert "shadow_price" in spent
+    assert read_table("out.csv")["recommended"].tolist() == ["café", "NA", "NA"]
+    assert "capacity of 2" in predict(text, "--capacity", "NA,<b>x</b>,café=2", status=1)
+    assert "need each other" in predict(text, "--budget", 5, status=2)

@@ -1,7 +1,5 @@
 """Where ``fit`` stops and asks, and each way on. Nothing here is fitted."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +7,7 @@ import pytest
 from fusionitr import InputError
 from fusionitr.cli.fit import fit
 from fusionitr.cli.source import read_source
-from fusionitr.files import Reading
+from fusionitr.files import open_table
 
 RNG = np.random.default_rng(0)
 ARM, AGE, NOISE = RNG.choice(list("ABC"), 300), RNG.integers(30, 80, 300), RNG.normal(size=(2, 300))
@@ -21,7 +19,7 @@ def read(tmp_path):
     def invoke(table, typed=""):
         table.to_csv(path := tmp_path / "trial.csv", index=False)
         words = [str(path), "--outcome", "y", "--treatment", "arm", *typed.split()]
-        return read_source(Path(path), Reading(), fit.make_context("fit", words).params)
+        return read_source(open_table(path), fit.make_context("fit", words).params)
 
     return invoke
 
