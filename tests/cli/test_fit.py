@@ -196,7 +196,7 @@ def test_tiny_estimated_propensities_are_reported(run, fit):
 
 
 def test_a_failed_check_is_shown_and_sets_the_exit_status(fit, trial, monkeypatch):
-    monkeypatch.setattr("fusionitr.solvers.verification.OBJECTIVE_GAP", -1.0)
+    monkeypatch.setattr("fusionitr.solvers.verdict.OBJECTIVE_GAP", -1.0)
     assert fit(trial, "--groups", 2, status=3)["verification"]["verdict"] == "failed"
 
 
