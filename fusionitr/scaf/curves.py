@@ -64,7 +64,7 @@ def find_terms(
     search = _Search(trial.take(rows), root, root * residual[rows], present, group, in_main)
     candidates = _Candidates(X, trial.weight[rows], columns, table.terms)
     values, found = search.new_part(candidates.values), dict[Term, float]()
-    while len(found) < room:
+    while len(values) and len(found) < room:
         odds = search.evidence(values).max(axis=0) + candidates.log_odds
         if odds[best := int(odds.round(6).argmax())] < 0:
             break

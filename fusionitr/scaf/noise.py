@@ -1,15 +1,12 @@
-"""How much each row is worth, where noise is unequal or is shared within subjects.
+"""How much each row is worth, where noise is unequal, heavy-tailed or shared within subjects.
 
-The weights depend on a row's arm, covariates and subject, and never on its own outcome. The fit
-therefore follows the mean, however skewed or heavy-tailed the noise is.
+A weight belongs to a whole arm, band of a covariate or subject, and never to one row for its own
+outcome. The fit therefore follows the mean, however skewed the noise is.
 """
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import chdtrc, chdtri
 
 from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.inputs.trial import Trial
@@ -21,48 +18,64 @@ _MOST_COLUMNS, _MOST_FACTORS, _MOST_ROWS = 30, 8, 20_000
 _LEAST_RATIO = 0.03  # of one band's variance to the mean
 
 
-def precisions(table: Table, residual: Floats, fitted: Floats, influence: Floats) -> Floats:
-    """One over each row's relative variance, which is a product of factors.
+def precisions(table: Table, residual: Floats, main: Floats, influence: Floats) -> Floats:
+    """One over each row's relative variance, given the residuals and the main effect's values."""
+    columns = np.append(0, 1 + np.argsort(-influence[1:], kind="stable")[:_MOST_COLUMNS])
+    variance = _variances(table, residual, main, columns[1:])
+    variance *= _tails(table, residual**2 / variance, columns)[table.trial.arm]
+    return 1 / variance / np.average(1 / variance, weights=table.trial.weight)
 
-    A factor has a value for each arm, each band of the fitted value or of a covariate, or for a
-    covariate's being missing. Factors enter one at a time by Levene's test, and their values are
-    shrunk towards 1 by the share of their spread that chance explains.
+
+def _variances(table: Table, residual: Floats, main: Floats, columns: Ints) -> Floats:
+    """A product of factors, each with a value for every arm or every band of one number.
+
+    The numbers are the main effect, the covariates, and whether each was missing. Factors enter
+    one at a time by Levene's test, and their values are shrunk towards 1 by the share of their
+    spread that chance explains.
     """
     trial, rows = table.trial, table.sample(_MOST_ROWS)
-    weight, columns = (
-        trial.weight[rows],
-        1 + np.argsort(-influence[1:], kind="stable")[:_MOST_COLUMNS],
-    )
-    sources: list[Callable[[Any], np.ndarray]] = [fitted.__getitem__]
-    sources += [partial(table.dense, columns=[j]) for j in columns]
-    values = np.column_stack([fitted[rows], table.dense(rows, columns)]).round(7)
-    edges = np.quantile(values, _EDGES, axis=0, weights=weight, method="inverted_cdf")
-    factors: list[Callable[[Any], np.ndarray]] = [trial.arm.__getitem__]
-    codes = [trial.arm[rows], *(values[:, :, None] > edges.T).sum(axis=2).T]
-    factors += [partial(_bands, *pair) for pair in zip(sources, edges.T, strict=True)]
-    for gaps in [] if trial.gaps is None else trial.gaps.T[trial.gaps.any(axis=0)].view(np.uint8):
-        factors.append(gaps.__getitem__)
-        codes.append(gaps[rows])
+    weight, gaps = trial.weight[rows], [] if trial.gaps is None else trial.gaps.T
+    fixed = [trial.arm, *(own.view(np.uint8) for own in gaps if own.any())]
+    values = np.column_stack([main[rows], table.dense(rows, columns)]).round(7)
+    edges = np.quantile(values, _EDGES, axis=0, weights=weight, method="inverted_cdf").T
+    codes = [*(code[rows] for code in fixed), *map(np.searchsorted, edges, values.T)]
+
+    def code_of_all_rows(factor: int) -> Ints:
+        if (k := factor - len(fixed)) < 0:
+            return fixed[factor]
+        number = table.dense(columns=columns[k - 1 : k])[:, 0] if k else main
+        return np.searchsorted(edges[k], number.round(7))
 
     variance = np.ones(len(trial))
     for _ in range(_MOST_FACTORS):
         size = abs(residual[rows]) / np.sqrt(variance[rows])
         chi2, df = np.array([_levene(code, size, weight) for code in codes]).T
-        p_values = chdtrc(df, chi2)
-        if p_values[best := int(p_values.argmin())] > _LEVEL / len(codes):
+        if chdtrc(df, chi2).min() > _LEVEL / len(codes):
             break
-        code, squares = factors[best](slice(None)), residual**2 / variance
-        ratio = np.bincount(code, trial.weight * squares) / np.average(
-            squares, weights=trial.weight
-        )
+        best = int(np.argmax(np.cbrt(chi2 / df) * np.sqrt(df) - np.sqrt(df)))  # as a normal deviate
+        code, squares = code_of_all_rows(best), residual**2 / variance
+        sums = np.bincount(code, trial.weight * squares) / np.average(squares, weights=trial.weight)
         prior_rows = weight.sum() / (df[best] + 1) / (chi2[best] / df[best] - 1)
-        ratio = (ratio + prior_rows) / (np.bincount(code, trial.weight) + prior_rows)
+        ratio = (sums + prior_rows) / (np.bincount(code, trial.weight) + prior_rows)
         variance *= np.maximum(ratio, _LEAST_RATIO)[code]
-    return 1 / variance / np.average(1 / variance, weights=trial.weight)
+    return variance
 
 
-def _bands(source: Callable[[Any], np.ndarray], edges: Floats, rows: Any) -> Ints:
-    return np.searchsorted(edges, source(rows).ravel().round(7))
+def _tails(table: Table, squares: Floats, columns: Ints) -> Floats:
+    """For each arm, how far a slope's sandwich variance exceeds what normal noise would give.
+
+    An arm whose fit rests on a few extreme outcomes keeps that fit, and counts for less.
+    """
+    weight, factors = table.trial.weight, np.ones(table.trial.n_arms)
+    squares = squares / max(np.average(squares, weights=weight), 1e-300)
+    for a, rows in enumerate(table.rows):
+        leverage = table.dense(rows, columns) ** 2
+        total, observed = weight[rows] @ leverage, (weight * squares)[rows] @ leverage
+        df = total[total > 0] ** 2 / (weight[rows] @ leverage**2)[total > 0]
+        ratios = observed[total > 0] / total[total > 0]
+        beyond = ratios * df > chdtri(df, _LEVEL / len(columns))
+        factors[a] = ratios[beyond].max(initial=1.0)
+    return factors
 
 
 def _levene(code: Ints, size: Floats, weight: Floats) -> tuple[float, int]:

@@ -139,9 +139,8 @@ class Pilot:
         """Give noisier rows less weight."""
         if self.outcome.has_dispersion:
             residual = (self.response - self.eta) * np.sqrt(self.information)
-            self.precision = noise.precisions(
-                self.table, residual, self.eta, self.posterior.influence
-            )
+            main, influence = self.table.matrix @ self.posterior.main, self.posterior.influence
+            self.precision = noise.precisions(self.table, residual, main, influence)
 
     def balance(self, propensity: Floats, always: bool) -> bool:
         """Weight the arms' patients to be alike, if they are not and the model fails without it."""
