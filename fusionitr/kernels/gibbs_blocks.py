@@ -37,20 +37,18 @@ def update_blocks(
     """Update each block's variances and coefficients, and add their means to the two sums."""
     arms, blocks = len(state.group), len(state.variance)
     score, work = np.empty(len(data.run_arm)), np.empty((6, arms))
-    learned = included = 0
-    for b in range(1, len(prior.log_odds)):
-        learned += np.isnan(prior.log_odds[b])
-        included += np.isnan(prior.log_odds[b]) and state.variance[b] > 0
+    included = 0
+    for b in range(1, prior.covariates + 1):
+        included += state.variance[b] > 0
 
     for b in range(blocks):
         first, last = data.block_columns[b], data.block_columns[b + 1]
         _score(data, state, first, last, score)
         log_odds = prior.log_odds[b] if b < len(prior.log_odds) else -np.inf
-        if shared := (b > 0 and np.isnan(log_odds)):
+        if shared := 0 < b <= prior.covariates:
             included -= state.variance[b] > 0
-            log_odds = np.log(
-                (prior.share[0] + included) / (prior.share[1] + learned - 1 - included)
-            )
+            excluded = prior.covariates - 1 - included
+            log_odds += np.log((prior.share[0] + included) / (prior.share[1] + excluded))
 
         held = (state.scalars[LEVELS] * (b == 0), state.variance[b], state.main_variance[b])
         evidence = 0.0

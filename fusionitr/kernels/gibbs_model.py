@@ -48,7 +48,8 @@ class Prior(NamedTuple):
     """Every constant of the prior."""
 
     partitions: Floats  # log p(partition) = partitions[K] + sum of log Gamma(size of each group)
-    log_odds: Floats  # that each block is a modifier; NaN for those whose share is learned
+    log_odds: Floats  # that each block is a modifier, besides those of the share
+    covariates: int  # the blocks from 1 to this have a common share of modifiers
     share: tuple[float, float]  # the beta prior of that share
     intercept: LogNormal  # the variance of the groups' intercepts
     levels: LogNormal  # the further variance of the arms' intercepts

@@ -4,7 +4,6 @@ A weight belongs to a whole arm, band of a covariate or subject, and never to on
 outcome. The fit therefore follows the mean, however skewed the noise is.
 """
 
-
 import numpy as np
 from scipy.special import chdtrc, chdtri
 

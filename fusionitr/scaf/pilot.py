@@ -17,7 +17,7 @@ from fusionitr.propensity import balancing_weights
 from fusionitr.propensity.strata import randomisation_strata
 from fusionitr.scaf import noise
 from fusionitr.scaf.averaging.chain import Chain, Posterior
-from fusionitr.scaf.averaging.prior import make_prior
+from fusionitr.scaf.averaging.prior import covariate_odds, make_prior
 from fusionitr.scaf.averaging.rows import Layout
 from fusionitr.scaf.balance import weights_matter
 from fusionitr.scaf.curves import find_terms
@@ -43,9 +43,7 @@ class Pilot:
         self.curved_main = settings.main_effect == "auto"
         self.curved_effects = settings.effects == "auto"
         self.table = Table.of(trial, outcome.unit_free)
-        self.log_odds = np.full(
-            len(self.table.covariates), np.nan if settings.screening else np.inf
-        )
+        self.log_odds = covariate_odds(self.table) + (0.0 if settings.screening else np.inf)
         self.frequency, self.precision = trial.weight, np.ones(len(trial))
         self.cell = noise.cells(trial)
         self.discount = np.ones(len(trial))
@@ -83,7 +81,10 @@ class Pilot:
         rows = float(np.sum(self.frequency * self.discount))
         data = self.chain.layout.data(self.response - self.offset, self.weight, rows)
         arms, dispersion = self.table.trial.n_arms, self.outcome.has_dispersion
-        return data, make_prior(arms, self.log_odds, self.unit, dispersion, self.by_slopes)
+        covariates = len(self.log_odds) - len(self.table.terms) - 1
+        return data, make_prior(
+            arms, self.log_odds, covariates, self.unit, dispersion, self.by_slopes
+        )
 
     def fitted(self, posterior: Posterior) -> Floats:
         return self.table.predictor(posterior.coef) + posterior.subjects + self.offset

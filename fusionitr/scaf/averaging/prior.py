@@ -5,6 +5,7 @@ from scipy.special import gammaln, logsumexp
 
 from fusionitr.inputs.arrays import Floats
 from fusionitr.kernels.gibbs_model import LogNormal, Prior
+from fusionitr.scaf.table import Table
 
 CONCENTRATION = LogNormal(0.7, 0.3, 1.4)
 """Of the Chinese restaurant process. At 0 there is one group."""
@@ -20,9 +21,9 @@ NOISE_ROWS = 2.0
 
 
 def make_prior(
-    arms: int, log_odds: Floats, unit: float, dispersion: bool, by_slopes: bool
+    arms: int, log_odds: Floats, covariates: int, unit: float, dispersion: bool, by_slopes: bool
 ) -> Prior:
-    """The prior for blocks with these log odds of being modifiers.
+    """The prior for blocks with these log odds of being modifiers, the ``covariates`` first.
 
     ``unit`` is the variance that stands for the noise's. Without ``dispersion`` the noise's
     variance is known to be 1. Grouped ``by_slopes``, each arm has its own intercept.
@@ -37,6 +38,7 @@ def make_prior(
     return Prior(
         partitions=partition_weights(arms),
         log_odds=log_odds,
+        covariates=covariates,
         share=SHARE,
         intercept=scaled(intercept),
         levels=scaled(levels),
@@ -47,6 +49,15 @@ def make_prior(
         main_sd=MAIN_SD,
         noise=(NOISE_ROWS, unit) if dispersion else (1e15, 1.0),
     )
+
+
+def covariate_odds(table: Table) -> Floats:
+    """Each block's log odds of being a modifier beside the average one's: as is its variance.
+
+    That is 1 for a number, near 0 for a rare indicator, and near 4 for a category of many levels.
+    """
+    variance = np.maximum(table.by_block @ table.moments[1].diagonal(), 1e-4)
+    return np.asarray(np.log(variance / variance[min(1, len(variance) - 1) :].mean()))
 
 
 def partition_weights(arms: int) -> Floats:
