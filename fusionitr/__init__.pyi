@@ -11,6 +11,8 @@ from .evaluation.comparison import compare_penalties as compare_penalties
 from .files import load_rule as load_rule
 from .files import read_table as read_table
 from .files import save_rule as save_rule
+from .files.regimes import load_regime as load_regime
+from .files.regimes import save_regime as save_regime
 from .inference import compare_arms as compare_arms
 from .inference import compare_groups as compare_groups
 from .inference import patient_effects as patient_effects
@@ -22,6 +24,8 @@ from .losses import LeastSquares as LeastSquares
 from .losses import Logistic as Logistic
 from .losses import Loss as Loss
 from .losses import Poisson as Poisson
+from .regimes import Regime as Regime
+from .regimes import regime_value as regime_value
 from .report import make_report as make_report
 from .scaf import SCAF as SCAF
 from .scaf import group_stability as group_stability

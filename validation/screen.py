@@ -1,8 +1,8 @@
 """A drug screen in which every cell line met every drug, so that a rule's true value is known.
 
 The data are GDSC's (Iorio et al., 2016): ``lines.csv.gz`` and ``responses.csv.gz`` in the folder
-``--data``. Each drug is standardised, and in a second version gets a mean of standard deviation 0.3.
-A trial reveals 1, 3 or all drugs of each training line, and rules are judged on held-out lines.
+``--data``. Each drug is standardised, and in a second version gets a mean of standard deviation
+0.3. A trial reveals 1, 3 or all drugs of each training line, and held-out lines judge the rule.
 """
 
 from functools import cache

@@ -11,8 +11,8 @@ from fusionitr.kernels.gibbs_model import FLAT, NOISE, Data, Prior, State
 from fusionitr.scaf.averaging.rows import Layout
 from fusionitr.scaf.table import Table
 
-SWEEPS, LEAST_SWEEPS = 1_000, 200
-"""A chain has as many sweeps as read ``_READINGS`` numbers in all, within these bounds."""
+LEAST_SWEEPS, MOST_SWEEPS = 200, 8_000
+"""A chain can afford as many sweeps as read ``_READINGS`` numbers in all, within these bounds."""
 _READINGS = 2e7
 _PARTITION_WORK = 60_000.0  # multiplications that the partition's step may take, a sweep, at least
 _DRAWS = 200
@@ -102,8 +102,8 @@ class Chain:
         )
 
     @property
-    def length(self) -> int:
-        return int(np.clip(_READINGS / min(self.layout.entries), LEAST_SWEEPS, SWEEPS))
+    def affordable(self) -> int:
+        return int(np.clip(_READINGS / min(self.layout.entries), LEAST_SWEEPS, MOST_SWEEPS))
 
     def run(
         self, data: Data, prior: Prior, sweeps: int, rng: np.random.Generator, regroup: bool = True

@@ -25,18 +25,14 @@ UNSURE = 1.0
 """and by less than this many standard errors of one arm's mean."""
 UNUSED = 0.002
 """The share of the effects' variance that the rule gives up, so as to need fewer covariates."""
-POWER = 2.0
+SWEEPS = 1_000
+_DOUBT = 2.5  # over the root of the sweeps, some three Monte Carlo errors of a probability
 _TREE_COLUMNS = 12
 
 
 def average(pilot: Pilot, settings: Settings, rng: np.random.Generator) -> Fit:
     """Sample the posterior, and read it."""
-    table, chain, (data, prior) = pilot.table, pilot.chain, pilot.problem()
-    chain.run(data, prior, chain.length // 10, rng)
-    posterior = chain.run(data, prior, chain.length, rng)
-    modifies = (posterior.modifying @ table.membership.T > 0).mean(axis=0)
-    draws = posterior.draws - posterior.draws.mean(axis=0)
-    belief = Belief(_partitions(posterior, pilot.by_slopes), modifies, draws)
+    table, (posterior, belief) = pilot.table, _sample(pilot, rng)
     fitted = pilot.fitted(posterior)
 
     hierarchy = _hierarchy(pilot, posterior, fitted, settings)
@@ -66,7 +62,25 @@ def average(pilot: Pilot, settings: Settings, rng: np.random.Generator) -> Fit:
     )
 
 
-def _partitions(posterior: Posterior, by_slopes: bool) -> Ints:
+def _sample(pilot: Pilot, rng: np.random.Generator) -> tuple[Posterior, Belief]:
+    """Run the chain, and then for longer if Monte Carlo error could change the groups."""
+    chain, (data, prior) = pilot.chain, pilot.problem()
+
+    def run(sweeps: float) -> tuple[Posterior, Belief]:
+        posterior = chain.run(data, prior, int(min(sweeps, chain.affordable)), rng)
+        modifies = (posterior.modifying @ pilot.table.membership.T > 0).mean(axis=0)
+        draws = posterior.draws - posterior.draws.mean(axis=0)
+        return posterior, Belief(groups_by_sweep(posterior, pilot.by_slopes), modifies, draws)
+
+    chain.run(data, prior, min(SWEEPS, chain.affordable) // 10, rng)
+    posterior, belief = run(SWEEPS)
+    # How near the closest call is, among the merges of the arms by their mean probabilities.
+    merges = 1 - linkage(squareform(1 - belief.together, checks=False), "average")[:, 2]
+    needed = (_DOUBT / max(abs(merges - FALSE_MERGE).min(), 1e-3)) ** 2
+    return run(needed) if min(needed, chain.affordable) > 2 * SWEEPS else (posterior, belief)
+
+
+def groups_by_sweep(posterior: Posterior, by_slopes: bool) -> Ints:
     """Each sweep's groups: one if no arms differ, and single arms if its clusters are loose."""
     within, total = posterior.spreads[:, :, int(by_slopes) :].sum(axis=2).T
     partitions = posterior.groups.copy()
@@ -91,7 +105,7 @@ def _hierarchy(pilot: Pilot, posterior: Posterior, fitted: Floats, settings: Set
     grouped = posterior.effect * (np.arange(len(table.block)) >= first)[:, None]
     distance = table.distances(grouped)
     distance /= distance.max() or 1.0
-    penalty = PairwiseFusion(1 / np.maximum(distance, 1 / settings.cap) ** POWER)
+    penalty = PairwiseFusion(1 / np.maximum(distance, 1 / settings.cap) ** 2)
     lams = lambda_grid(loss, penalty, settings.n_lams, solver=settings.solver)
     return Hierarchy(solve_path(loss, penalty, lams, settings.solver))
 
