@@ -18,6 +18,8 @@ from fusionitr.inputs.arrays import Floats
 from fusionitr.inputs.trial import Trial
 from fusionitr.propensity.scale import Scale
 
+_FEWEST, _FEW = 1.5, 10  # effective subjects: for any interval, and for a variance of their own
+
 
 @dataclass(frozen=True)
 class Linearised:
@@ -86,7 +88,7 @@ def summarise(
     if not (found.ratio.any() or found.influence.any()):  # a rule less itself
         return Estimate(found.estimate, 0.0, found.estimate, found.estimate, level)
     size = effective_size(trial, found.ratio)
-    if size < 1.5:
+    if size < _FEWEST:
         reason = "it rests on an effective sample of one subject at most"
         return Estimate(found.estimate, level=level, reason=reason)
     total = trial.weight.sum()
@@ -115,7 +117,7 @@ def within_range(found: Estimate, scale: Scale, size: float) -> Estimate:
     estimate = min(max(found.estimate, scale.low), scale.high)
     if found.reason:
         return replace(found, estimate=estimate)
-    p, width, event = estimate - scale.low, scale.high - scale.low, scale.unit / size
+    p, width, event = estimate - scale.low, scale.width, scale.unit / size
     phi = (found.standard_error**2 + event**2) / (p * (1 - p / width) + event)
     k = phi * float(stdtrit(size - 1, (1 + found.level) / 2)) ** 2
     margin = np.sqrt(k * p * (1 - p / width) + k**2 / 4)
@@ -124,15 +126,36 @@ def within_range(found: Estimate, scale: Scale, size: float) -> Estimate:
     return replace(found, estimate=estimate, lower=lower, upper=upper)
 
 
-def gain_within_range(gain: Estimate, scale: Scale, trial: Trial, ratio: Floats) -> Estimate:
-    """The same for a difference. Its interval allows for one more event where rules differ."""
-    if scale.kind == "continuous" or not ratio.any():
+def summarise_gain(
+    trial: Trial,
+    better: Linearised,
+    worse: Linearised,
+    apart: float,
+    level: float,
+    scale: Scale,
+    extra: Floats | None = None,
+) -> Estimate:
+    """The paired difference of two rules that disagree on the share ``apart`` of the patients.
+
+    If few of those followed either rule, their own spread says little, so the standard error is at
+    least what the noise of all followers implies. For an outcome with bounds, the interval allows
+    for one more event among them.
+    """
+    paired = better - worse
+    gain, size = summarise(trial, paired, level, "", extra), effective_size(trial, paired.ratio)
+    followers = min(effective_size(trial, found.ratio) for found in (better, worse))
+    if apart == 0 or followers < _FEWEST:
         return gain
-    size, width = effective_size(trial, ratio), scale.high - scale.low
-    event = scale.unit * np.average(ratio, weights=trial.weight) / size
-    margin = np.hypot(gain.standard_error, event) * stdtrit(size - 1, (1 + gain.level) / 2)
-    ends = np.clip(gain.estimate + np.array([0, -margin, margin]), -width, width).tolist()
-    return replace(gain, estimate=ends[0], lower=ends[1], upper=ends[2])
+    error = gain.standard_error
+    if size < _FEW:
+        noise = sum(_sum_of_squares(trial, found.noise) for found in (better, worse))
+        error, size = np.fmax(error, np.sqrt(apart * noise) / trial.weight.sum()), followers
+    event = scale.unit / followers * min(np.sqrt(apart * followers), 1)
+    margin, width = np.hypot(error, event) * stdtrit(size - 1, (1 + level) / 2), scale.width
+    estimate, lower, upper = np.clip(
+        gain.estimate + np.array([0, -margin, margin]), -width, width
+    ).tolist()
+    return Estimate(estimate, float(error), lower, upper, level)
 
 
 def _sum_of_squares(trial: Trial, values: Floats) -> float:

@@ -11,9 +11,9 @@ from fusionitr.errors import InputError
 from fusionitr.evaluation.influence import (
     Linearised,
     effective_size,
-    gain_within_range,
     linearise,
     summarise,
+    summarise_gain,
     within_range,
 )
 from fusionitr.evaluation.outcomes import OutcomeModel, cross_fit_outcomes
@@ -117,10 +117,9 @@ class Judge:
             arm_value = Estimate(level=level, reason=reason)
         gain = Estimate(level=level, reason=arm_value.reason if value.defined else value.reason)
         if value.defined and arm_value.defined:
-            unshared = luck * (1 - chance_of(policy, single))
-            paired = rule - arm if sign > 0 else arm - rule
-            gain = summarise(trial, paired, level, "", unshared)
-            gain = gain_within_range(gain, self.scale, trial, paired.ratio)
+            differs, pair = 1 - chance_of(policy, single), (rule, arm) if sign > 0 else (arm, rule)
+            apart = float(np.average(differs, weights=trial.weight))
+            gain = summarise_gain(trial, *pair, apart, level, self.scale, luck * differs)
         index = pd.Index(trial.treatments, name="treatment", tupleize_cols=False)
         return Evaluation(
             value=value,

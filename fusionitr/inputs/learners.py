@@ -1,7 +1,8 @@
 """Fitting the scikit-learn models that users bring: seeded, weighted, and a few rows at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from inspect import Parameter, signature
 from typing import Any
 
@@ -23,20 +24,17 @@ from fusionitr.inputs.trial import Trial
 class FittedModel:
     """A user's model, which predicts from encoded covariates whichever form it was fitted to.
 
-    If it has an ``encoder``, that turns them back into the user's table.
+    ``form`` turns them into what the model takes.
     """
 
     model: Any
-    encoder: Encoder | None = None
+    form: Callable[[Floats], Any] = np.asarray
 
     def predict(self, X: Floats) -> Floats:
-        return np.ravel(self.model.predict(self._given(X)))
+        return np.ravel(self.model.predict(self.form(X)))
 
     def predict_proba(self, X: Floats) -> Floats:
-        return np.asarray(self.model.predict_proba(self._given(X)))
-
-    def _given(self, X: Floats) -> Any:
-        return X if self.encoder is None else _decoded(X, self.encoder)
+        return np.asarray(self.model.predict_proba(self.form(X)))
 
 
 def fit_model(model: Any, trial: Trial, y: Any, rng: np.random.Generator) -> FittedModel:
@@ -62,8 +60,8 @@ def fit_model(model: Any, trial: Trial, y: Any, rng: np.random.Generator) -> Fit
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         if isinstance(error, InputError):
             raise
-        table = _decoded(trial.X, trial.encoder)
-        return FittedModel(fit_weighted(copy, table, y, trial.weight), trial.encoder)
+        as_table = partial(_decoded, encoder=trial.encoder, dtypes=trial.dtypes)
+        return FittedModel(fit_weighted(copy, as_table(trial.X), y, trial.weight), as_table)
 
 
 def seeded(learner: Any, rng: np.random.Generator) -> Any:
@@ -174,16 +172,16 @@ def _without_weights(model: Any) -> Any:
     return next((each for each in found if each is not None), None)
 
 
-def _decoded(X: Floats, encoder: Encoder) -> pd.DataFrame:
-    """The table whose encoding is ``X``."""
+def _decoded(X: Floats, encoder: Encoder, dtypes: tuple[Any, ...]) -> pd.DataFrame:
+    """The table whose encoding is ``X``. Numbers are floats, and categories have their own type."""
     columns, blocks = {}, encoder.blocks
     for j, name in enumerate(encoder.covariates):
         block = X[:, blocks == j]
         if name in encoder.levels:
-            levels = pd.Index(encoder.levels[name], dtype=object).to_numpy()
-            columns[name] = levels.take(
-                (block @ np.arange(1, block.shape[1] + 1)).astype(int), mode="clip"
-            )
+            declared = isinstance(dtypes[j], pd.CategoricalDtype)
+            levels = pd.array(encoder.levels[name], dtype="category" if declared else dtypes[j])
+            codes = (block @ np.arange(1, block.shape[1] + 1)).astype(int)
+            columns[name] = levels[codes % len(levels)]  # a lone level has a column of its own
         else:
             columns[name] = block[:, 0]
     return pd.DataFrame(columns)

@@ -26,7 +26,11 @@ class Scale:
     kind: str = "continuous"
     low: float = -np.inf
     high: float = np.inf
-    unit: float = np.nan
+    unit: float = 0.0
+
+    @property
+    def width(self) -> float:
+        return self.high - self.low
 
     @property
     def horizon(self) -> float | None:

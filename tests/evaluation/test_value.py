@@ -165,6 +165,18 @@ def test_the_best_arm_gains_exactly_nothing_over_itself():
     assert found.to_frame().loc["gain"].tolist() == [0, 0, 0, 0]
 
 
+@pytest.mark.parametrize("followed", [0, 1, 2])
+def test_a_rule_that_is_nearly_the_best_arm_has_a_narrow_interval_for_its_gain(followed):
+    data = draw()
+    data["y"] = data["y"] + 5 * (data["treatment"] == "NA")
+    advice = np.full(300, "NA", dtype=object)
+    advice[np.flatnonzero(data["treatment"] == "=1+1")[:followed]] = "=1+1"
+    advice[np.argmax(data["treatment"] == "<b>x</b>")] = "=1+1"
+    gain = rule_value(advice, **data, random_state=0).gain
+    truth = np.where(advice == "NA", 0, 0.6 - 5 - data["X"]["dose"] / 1e3).mean()
+    assert truth - 0.1 < gain.lower < truth < gain.upper < truth + 0.1
+
+
 def test_the_best_of_many_equal_arms_is_not_flattered():
     honest, picked = [], []
     for seed in range(30):

@@ -52,11 +52,12 @@ def test_an_ensemble_names_its_member_that_takes_no_weights():
         fit_weighted(model, np.eye(3), np.arange(3), np.full(3, 0.5))
 
 
-@pytest.mark.parametrize("columns", [["site"], make_column_selector(dtype_exclude="number")])
-def test_a_pipeline_may_select_the_users_columns_by_name(columns):
+@pytest.mark.parametrize("dtype", [None, "object", "category", "string"])
+def test_a_pipeline_may_select_the_users_columns_by_name_or_type(dtype):
     table = pd.DataFrame({"age": np.arange(9.0), "site": list("uvwuvwuuu"), "one": "x"})
     y = table["site"].map({"u": 1, "v": 5, "w": 2})
-    trial = as_trial(table, y, list("ab") * 4 + ["a"])
+    columns = make_column_selector(dtype_include=dtype) if dtype else ["site"]
+    trial = as_trial(table.astype({"site": dtype or object}), y, list("ab") * 4 + ["a"])
     model = make_pipeline(make_column_transformer((OneHotEncoder(), columns)), LINE)
     fitted = fit_model(model, trial, trial.y, np.random.default_rng(0))
     np.testing.assert_allclose(fitted.predict(trial.X[::-1]), y[::-1])
