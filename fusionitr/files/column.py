@@ -52,9 +52,12 @@ class Column:
             spelt = [str(value).removesuffix(".0") for value in coded.dictionary.to_numpy()]
             text = pc.coalesce(text, pa.array(spelt, pa.string()).take(coded.indices))
         coded, place = text.dictionary_encode(), {"": -1}
-        cells = [*map(clean, coded.dictionary.to_pylist()), ""]
-        places = np.array([place.setdefault(cell, len(place) - 1) for cell in cells])
-        return list(place)[1:], places[coded.indices.fill_null(-1).to_numpy()]
+        cells = coded.dictionary.to_numpy(zero_copy_only=False).tolist()
+        indices = coded.indices.fill_null(-1).to_numpy()
+        if pc.all(pc.match_substring_regex(coded.dictionary, "^[!-&(-~]([ -~]*[!-~])?$")).as_py():
+            return cells, indices  # plain ASCII needs no cleaning
+        places = np.array([place.setdefault(clean(cell), len(place) - 1) for cell in [*cells, ""]])
+        return list(place)[1:], places[indices]
 
     def numbers(self, mark: str) -> tuple[Floats, Bools]:
         """The values under this decimal mark, and which cells are neither a number nor missing."""
@@ -87,7 +90,8 @@ class Column:
         long = np.abs(values) >= 2**53
         if self.typed is not None and pa.types.is_integer(self.typed.type):
             return bool(long.any())
-        text = self.text.filter(pc.or_(pc.starts_with(self.text, "0"), long)).unique()
+        padded = pc.and_(pc.starts_with(self.text, "0"), pc.greater(pc.binary_length(self.text), 1))
+        text = self.text.filter(pc.or_(padded, long))
         return bool(pc.any(pc.match_substring_regex(text, r"^(0\d+|\d{16,})$")).as_py())
 
     def without(self, missing: list[str], mark: str) -> "Column":

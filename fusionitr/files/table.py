@@ -124,12 +124,13 @@ class TableFile:
     def column(self, name: str) -> pd.Series:
         """A column as numbers or as text, whichever it holds; a mixture is an error."""
         column = self._column(name)
+        top = column[: numbers.SAMPLE].labels[0][:50]
+        words = len(top) == 50 and not any(re.match(r"\W*\d", cell) for cell in top)
         ticks = (self._mark or self._usual) == "." and column.has_ticks()
-        if not (ticks or column.has_value_labels()):
+        if not (words or ticks or column.has_value_labels()):
             values, odd = self._numbers(name)
             if not (odd.any() or column.has_codes(values)):
                 return pd.Series(values, name=self.find(name), copy=False)
-            top = column.labels[0][:50]
             units = len(top) > 12 and all(map(numbers.QUANTITY.fullmatch, top))
             mostly = 0 < odd.sum() <= np.isfinite(values).sum()
             if mostly or (odd.any() and units and not are_dates(top)):
@@ -137,7 +138,7 @@ class TableFile:
                 problem = f"looks like numbers, but {self._offender(name, odd)}, {advice}."
                 raise self._error(name, problem)
         levels, places = self._labels(name)
-        self.readings[self.find(name)] = f"text: {listed(sorted(levels), most=4)}"
+        self.readings[self.find(name)] = f"text: {listed(levels, most=4)}"
         return self._series(name, levels, places)
 
     def refuse_codes(self, names: Iterable[str]) -> None:
@@ -182,8 +183,8 @@ class TableFile:
         return f"row {self.rows[odd.argmax()]} holds {cell!r}. Mend that row, or give {hint}"
 
     def _labels(self, name: str) -> tuple[list[str], Ints]:
-        levels, places = self._column(name).labels
-        for cell in filter(_FAILED.fullmatch, levels):
+        levels, places = (column := self._column(name)).labels
+        for cell in filter(_FAILED.fullmatch, levels if column.may_hold("#:") else ()):
             row = self.rows[np.argmax(places == levels.index(cell))]
             if cell != UNCALCULATED:
                 raise self._error(name, f"has a formula that failed: row {row} holds {cell!r}.")

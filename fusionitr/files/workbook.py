@@ -23,7 +23,7 @@ MAX_WORKBOOK_CELLS = 30_000_000  # up to a sheet's last cell: empty ones take me
 UNCALCULATED = "#UNCALCULATED!"
 
 _HIDDEN = re.compile(rb'<row r="(\d+)"[^>]* hidden="(?:1|true)"')
-_FORMULA = rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f(?:[^>]*/>|[^<]*</f>)(?!<v>%b)'
+_FORMULA = rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f(?:[^>]*/>|[^<]*</f>)(?!\s*<v>%b)'
 
 
 def read_workbook(path: Path, reading: Reading) -> Cells:
