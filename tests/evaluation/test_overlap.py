@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fusionitr import SCAF, make_report
+from fusionitr import SCAF
 from fusionitr.evaluation import LassoRule, cross_fitted_value, rule_value
 from fusionitr.inputs.regions import closed_arms
 from fusionitr.inputs.trial import as_trial
@@ -80,17 +80,13 @@ def test_thin_arms_mild_confounding_and_repeated_visits_leave_no_gaps(seed):
         assert not Overlap.find(trial).gaps
 
 
-@pytest.mark.parametrize("folds", [0, 2])
-def test_the_report_warns_of_a_rule_that_enters_a_gap(folds):
+def test_the_folds_rules_keep_out_of_a_gap_and_so_have_a_value():
     X, y, arm = contraindicated()
-    X = X.assign(age=X["age"] > 65)
-    report = make_report(SCAF(random_state=0), X, y, arm, folds=folds, n_resamples=0)
-    np.testing.assert_allclose(report.arms["no_overlap_share"], [0, 0, X["age"].mean()])
-    assert "Do not use this rule" in repr(report)
-    if folds:
-        assert np.isnan(report.to_dict()["value"]["rule"]["estimate"])
-        assert "value is undefined: not identified" in repr(report)
-        assert f"no overlap for {X['age'].mean():.0%} of patients" in report.html
+    old = X["age"] > 65
+    found = cross_fitted_value(SCAF(), X.assign(age=old), y, arm, cv=2, random_state=0)
+    np.testing.assert_allclose(found.overlap.shares, [0, 0, old.mean()])
+    assert found.recommended_shares["C"] == pytest.approx(1 - old.mean())
+    assert found.value.lower < 1 - old.mean() < found.value.upper
 
 
 def test_regions_are_boxes_that_hold_for_new_patients():
