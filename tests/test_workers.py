@@ -9,16 +9,17 @@ import pytest
 from fusionitr import SCAF, cross_fitted_value, group_stability
 from fusionitr.datasets import make_scenario
 from validation.harness import Study
-from validation.simulation_runs import run
+from validation.worlds import Recipe
+from validation.worlds_study import two_seeds as run
 
 DATA = make_scenario(2, 90, random_state=0)  # so few rows that every result depends on the seed
-COLUMNS, SMALL = (DATA.X.iloc[:, :3], DATA.y, DATA.treatment), SCAF(cv=2, n_lams=5)
+COLUMNS, SMALL = (DATA.X.iloc[:, :3], DATA.y, DATA.treatment), SCAF(shrink=False, cv=2, n_lams=5)
 JOBS = {
-    "fit": lambda **options: SCAF(**options).fit(*COLUMNS).tuning_,
+    "fit": lambda **options: SCAF(shrink=False, **options).fit(*COLUMNS).tuning_,
     "stability": lambda **options: group_stability(SMALL, *COLUMNS, n_resamples=3, **options),
     "value": lambda **options: cross_fitted_value(SMALL, *COLUMNS, cv=3, **options).to_frame(),
 }
-TASKS = [("default", 1, 80, 0), ("lasso", 1, 80, 1)]
+TASKS = [(Recipe(n=80, sizes=(2, 2), covariates=3), seed) for seed in (0, 1)]
 
 
 @pytest.fixture(scope="module")

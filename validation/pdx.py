@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from sklearn.base import clone
 
 from fusionitr.evaluation import cross_fitted_value
 from validation import pdx_figures
 from validation.harness import DATA, Study, options
-from validation.simulation import sources
-from validation.simulation_runs import learner
+from validation.rivals import ESTIMATORS
 
 BEST = "BYL719 + binimetinib"
-METHODS = ["default", "published", "lasso", "angle-based", "random forest"]
+METHODS = ["default", "published", "ridge", "lasso", "angle-based", "random forest"]
 ARMS = ["all 20", "13 single"]
 PROTOCOLS = ["paper", "blind"]
 OUTER_FOLDS, INNER_FOLDS = 6, 3
@@ -43,7 +43,7 @@ def load(folder: Path, protocol: str, arms: str, outcome: str, width: int) -> di
 
 def model(method: str, seed: int) -> Any:
     tuning = {} if method == "default" else {"cv": INNER_FOLDS}
-    return learner(method, random_state=seed, **tuning)
+    return clone(ESTIMATORS[method]).set_params(random_state=seed, **tuning)
 
 
 def held_out(data: dict[str, Any], method: str, seed: int) -> dict[str, Any]:
@@ -102,7 +102,7 @@ def main() -> None:
         for method in methods:
             keys = [(*case, method, seed) for seed in seeds for case in data]
             tasks = [(data[key[:2]], *key[2:]) for key in keys]
-            rows = study.run(function, tasks, sources(method), f"{function.__name__}, {method}")
+            rows = study.run(function, tasks, label=f"{function.__name__}, {method}")
             tables.append(
                 pd.DataFrame(rows, pd.MultiIndex.from_tuples(keys, names=[*KEYS, "seed"]))
             )

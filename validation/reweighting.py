@@ -20,7 +20,7 @@ from fusionitr.penalties import GroupLasso, Log, PairwiseFusion
 from fusionitr.plots.style import axes, colour
 from fusionitr.solvers import lambda_max
 from validation.harness import Study, options
-from validation.simulation_runs import recovers
+from validation.rivals import recovers
 
 CAP, TOLERANCE, MOST_STEPS = 100.0, 1e-6, 5_000
 LAMS = (0.001, 0.003, 0.01)

@@ -13,23 +13,13 @@ from scipy.stats import gmean
 from fusionitr.datasets import scenario
 from fusionitr.plots.style import CHOSEN, axes, colour
 from validation.harness import Study, options
-from validation.simulation_runs import run
+from validation.release import Release
+from validation.rivals import ESTIMATORS
 
 FIRST_SEED = 10_000  # nothing was tuned on these
-BASELINES = ["lasso", "angle-based", "random forest"]
-FUSED = ["default", "published", "published, no group lasso"]
-METHODS = [*FUSED, *BASELINES, "oracle"]
+BASELINES = ["ridge", "cluster, then refit", "lasso", "angle-based", "random forest"]
+METHODS = [*ESTIMATORS, "release"]
 CELL = ["scenario", "n"]
-
-
-def sources(method: str) -> list[str]:
-    """The code whose change makes a method's runs stale."""
-    if method in FUSED:
-        own = ["scaf", "solvers", "penalties", "tree", "losses.py", "quadratic.py", "rule.py"]
-    else:
-        own = ["evaluation/baselines"]
-    shared = ["datasets/scenarios.py", "inputs/folds.py", "propensity.py", "learners.py"]
-    return [f"fusionitr/{name}" for name in own + shared]
 
 
 def by_cell(runs: pd.DataFrame, column: str, statistic: str = "mean") -> pd.DataFrame:
@@ -42,7 +32,7 @@ def ratios(runs: pd.DataFrame) -> pd.DataFrame:
     regret = by_cell(runs, "regret")
     rivals = regret.filter(BASELINES)
     table = pd.DataFrame({"to oracle": regret["oracle"], "to best baseline": rivals.min(axis=1)})
-    table = table.rdiv(regret["default"], axis=0)
+    table = table.join(regret.filter(["release"]).add_prefix("to ")).rdiv(regret["default"], axis=0)
     table.index = [f"scenario {number}, n = {n}" for number, n in table.index]
     table.loc["geometric mean"] = gmean(table)
     return table
@@ -100,27 +90,30 @@ def report(study: Study, runs: pd.DataFrame) -> None:
         study.table(column, by_cell(runs, column))
         study.figure(column, boxes(runs, column, best))
     study.table("regret-standard-error", by_cell(runs, "regret", "sem"))
-    if runs["method"].isin(FUSED).any():
+    if runs["recovery"].notna().any():
         study.table("recovery", recovery := by_cell(runs, "recovery"))
         study.figure("recovery", recovery_figure(recovery))
-    if {"default", "oracle", "lasso"} <= set(runs["method"]):
+    if {"default", "oracle"} <= set(runs["method"]):
         study.table("regret-ratios", ratios(runs))
 
 
 def main() -> None:
     parser = options(__doc__)
-    parser.add_argument("--runs", type=int, help="in each cell (default 200)")
-    parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
+    parser.add_argument("--runs", type=int, help="in each cell (default 100)")
+    parser.add_argument("--methods", nargs="+", choices=ESTIMATORS, default=list(ESTIMATORS))
+    parser.add_argument("--release", metavar="FOLDER", help="a checkout to pair the runs with")
     parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
     args = parser.parse_args()
     study = Study.from_options("simulation", args)
-    seeds = range(args.first_seed, args.first_seed + (args.runs or (2 if args.quick else 200)))
-    cells = [(s, n) for s in (1, 2, 3) for n in ((200,) if args.quick else (200, 400, 600))]
-    rows = []
-    for method in args.methods:
-        tasks = [(method, *cell, seed) for seed in seeds for cell in cells]
-        rows += study.run(run, tasks, sources(method), label=method)
-    report(study, pd.DataFrame(rows))
+    estimators = {name: ESTIMATORS[name] for name in args.methods}
+    estimators |= {"release": Release(args.release)} if args.release else {}
+    worlds, sizes = (
+        {str(k): scenario(k) for k in (1, 2, 3)},
+        [200] if args.quick else [200, 400, 600],
+    )
+    count = args.runs or (2 if args.quick else 100)
+    runs = study.simulate(estimators, worlds, sizes, count, random_state=args.first_seed).runs
+    report(study, runs.assign(scenario=runs["world"].astype(int), method=runs["estimator"]))
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from fusionitr.datasets import make_scenario
 from fusionitr.penalties import MCP, Log, PairwiseFusion
 from fusionitr.plots.style import axes, colour
 from validation.harness import Study, options
-from validation.simulation_runs import recovers
+from validation.rivals import recovers
 
 SIZES = (200, 400, 800, 1600, 3200, 6400, 12800)
 

@@ -1,91 +1,159 @@
-"""The default estimator away from the paper's scenarios, and where no treatment has an effect.
+"""The default estimator away from the paper's scenarios, in the worlds of ``validation.worlds``.
 
-In each world of ``validation.worlds`` it is paired, seed by seed, with the lasso and the published
-method. Its settings were chosen on seeds below 1,000; this study uses those from 20,000.
+Its priors were chosen on seeds below 1,000; this study uses those from 20,000. With ``--release``,
+each run is paired with ``SCAF()`` of another checkout.
 """
 
+from dataclasses import replace
 from typing import Any
 
+import cvxpy as cp
 import numpy as np
 import pandas as pd
-from matplotlib import pyplot
-from matplotlib.figure import Figure
+from scipy.stats import gmean
+from sklearn.metrics import adjusted_rand_score
 
+import fusionitr.study
+from fusionitr import SCAF
+from fusionitr.datasets import Sample, World
+from fusionitr.penalties import Penalty
+from validation import worlds
 from validation.harness import Study, options
-from validation.simulation_runs import learner
-from validation.worlds import NO_EFFECT, WORLDS
+from validation.release import Release
+from validation.rivals import ESTIMATORS, Limit
 
-FIRST_SEED = 20_000
-RIVALS = ("lasso", "published")
-ALLOWANCE = 1.1
+WEAK = {f"effect {e}": worlds.Recipe(effect=e) for e in (0.8, 0.4, 0.25, 0.15, 0.08)}
+NEAR = "nearly alike within groups"
+_SLOPES = np.linspace(-1, 1, 12)[:, None] * np.array([0.3, 0.5, -0.4, 0, 0, 0])
 
 
-def run(method: str, world: str, effect: bool, seed: int) -> dict[str, Any]:
-    """Fit one method to one sample."""
-    data = (WORLDS if effect else NO_EFFECT)[world].sample(seed)
-    model = learner(method, random_state=seed)
-    model.fit(data.X, data.y, data.treatment, propensity=data.propensity)
-    groups = getattr(model, "groups_", None)
-    return {
-        **{"world": world, "method": method, "seed": seed},
-        "regret": data.regret(model.predict(data.new_X)),
-        "groups": np.nan if groups is None else len(groups),
-        "recovery": np.nan if groups is None else float(sorted(groups) == data.groups),
+class Trend(Penalty):
+    def expression(self, coef: cp.Expression) -> cp.Expression:
+        return cp.sum(cp.abs(cp.diff(coef, 2)))
+
+
+def sure_pairs(model: Any, data: Sample, truly: bool = False) -> float:
+    """The pairs that are together with a probability of 0.9 or more, or those that truly are."""
+    if getattr(model, "together_", None) is None:
+        return np.nan
+    group = pd.Series({arm: k for k, arms in enumerate(data.groups) for arm in arms})
+    same = np.equal.outer(*[group[model.treatments_].to_numpy()] * 2)
+    return float(np.triu((model.together_.to_numpy() >= 0.9) & (same | (not truly)), 1).sum())
+
+
+def true_pairs(model: Any, data: Sample) -> float:
+    return sure_pairs(model, data, truly=True)
+
+
+def near_rand_index(seed: int) -> float:
+    """Against the groups that the arms stray from, which the same seed draws with no spread."""
+    recipe = worlds.WORLDS[NEAR]
+    model = SCAF(random_state=seed).fit(**recipe.draw(seed).arguments)
+    truth = {
+        a: k for k, arms in enumerate(replace(recipe, spread=0).draw(seed).groups) for a in arms
     }
+    return float(adjusted_rand_score([truth[a] for a in model.treatments_], model.rule_.group))
 
 
-def compare(runs: pd.DataFrame) -> pd.DataFrame:
-    """For each world, the mean regrets and the default's beside the better rival's.
-
-    The default is ``within`` if its regret exceeds 1.1 times that rival's by at most two standard
-    errors of the paired difference.
-    """
-    rows = {}
-    for world, part in runs.groupby("world", sort=False):
-        regret = part.pivot(index="seed", columns="method", values="regret")
-        rival = regret[list(RIVALS)].mean().idxmin()
-        excess = regret["default"] - ALLOWANCE * regret[rival]
-        rows[world] = {
-            **regret[["default", *RIVALS]].mean(),
-            "se": regret["default"].sem(),
-            "ratio": regret["default"].mean() / regret[rival].mean(),
-            "within": excess.mean() <= 2 * excess.sem(),
-            **part.loc[part["method"] == "default", ["groups", "recovery"]].mean(),
-        }
-    return pd.DataFrame.from_dict(rows, orient="index")
+def two_seeds(recipe: worlds.Family, seed: int) -> dict[str, float]:
+    """Whether two seeds give the same groups, and the share of patients whom they treat alike."""
+    data = recipe.draw(seed)
+    first, second = (SCAF(random_state=k).fit(**data.arguments) for k in (1, 2))
+    effects, arms = first.rule_.effects(data.X), pd.Index(first.treatments_)
+    other = effects[np.arange(len(effects)), arms.get_indexer(second.predict(data.X))]
+    alike = effects.max(axis=1) - other <= 0.02 * data.y.std()
+    return {"same groups": first.groups_ == second.groups_, "same arm": alike.mean()}
 
 
-def draw(table: pd.DataFrame) -> Figure:
-    figure, axes = pyplot.subplots(figsize=(8, 5), layout="constrained")
-    for method, marker in zip(("default", *RIVALS), "os^", strict=True):
-        axes.semilogx(table[method], table.index, marker, label=method)
-    axes.invert_yaxis()
-    axes.grid(axis="y", alpha=0.3)
-    axes.set_xlabel("Mean regret")
-    figure.legend(loc="outside upper right", ncols=3)
-    return figure
+def complete_rows(data: Sample) -> SCAF:
+    kept = data.X.notna().all(axis=1).to_numpy()
+    return SCAF(random_state=0).fit(
+        **{name: values[kept] for name, values in data.arguments.items()}
+    )
+
+
+def parts(release: dict[str, Any]) -> dict[str, tuple[dict[str, Any], dict[str, Any], int]]:
+    """Each part's estimators, worlds and runs."""
+    default, ridge, forest = ({k: ESTIMATORS[k]} for k in ("default", "ridge", "random forest"))
+    imputing = {"default": SCAF(missing="impute")}
+    null = worlds.NO_EFFECT | {f"no effect, {k}": v for k, v in worlds.NO_EFFECT_BY_OUTCOME.items()}
+    others = worlds.CLUSTERED | worlds.DENSE | worlds.TRAPS
+    linear = {k: worlds.WORLDS[k] for k in ("no two arms alike", NEAR, "weak effects")}
+    doses = {"linear dose response": worlds.Fixed(n=600, world=World(_SLOPES))}
+    return {
+        "weak": (default | release | ridge, WEAK, 60),
+        "worlds": (default | release | ridge, worlds.WORLDS, 30),
+        "others": (default | release | ridge, others, 12),
+        "no effect": (imputing, null, 100),
+        "outcomes": (default | release | forest | {"oracle": ESTIMATORS["oracle"]}, worlds.OUTCOMES | worlds.CURVED, 16),
+        "linear": (default | {"linear": SCAF(effects="linear")}, linear | {"effect 0.8": WEAK["effect 0.8"]}, 20),
+        "missing": (imputing | {"complete rows": complete_rows}, worlds.MISSING, 30),
+        "trend": (default | {"trend filter": SCAF(Trend())}, doses, 20),
+    }  # fmt: skip
+
+
+def show(study: Study, name: str, found: fusionitr.study.Study) -> None:
+    """The default's means, and its regret over each rival's with the standard error."""
+    runs = found.runs.query("estimator == 'default'").assign(one_group=lambda r: r["groups"] == 1)
+    columns = ["regret", "rand_index", "recovery", "one_group", "sure", "true", "seconds"]
+    table = runs.groupby("world", sort=False)[columns].mean()
+    for rival in found.runs["estimator"].unique()[1:]:
+        ratios = found.ratios(rival).xs("default", level="estimator").droplevel("n")
+        table[f"over {rival}"], table[f"se, {rival}"] = ratios["ratio"], ratios["se"]
+        print(f"Geometric mean over {rival}: {gmean(ratios['ratio']):.3f}")
+    study.table(name, table)
+    study.table(f"{name}-seconds", found.summary("seconds")["seconds", "mean"].unstack())
 
 
 def main() -> None:
     parser = options(__doc__)
-    parser.add_argument("--runs", type=int, default=60, help="seeds for each world")
-    parser.add_argument("--null-runs", type=int, default=500, help="for each world with no effect")
+    names = [*parts({}), "limit", "near", "seeds"]
+    parser.add_argument("--parts", nargs="+", choices=names, default=names)
+    parser.add_argument("--release", metavar="FOLDER", help="a checkout to pair the runs with")
+    parser.add_argument("--runs", type=int, help="for each world, in place of each part's own")
+    parser.add_argument("--first-seed", type=int, default=20_000)
     args = parser.parse_args()
-    study = Study.from_options("worlds", args)
-    worlds = list(WORLDS)[:2] if args.quick else list(WORLDS)
-    seeds = FIRST_SEED + np.arange(2 if args.quick else args.runs)
-    methods = ("default", *RIVALS)
-    tasks = [(m, world, True, int(seed)) for seed in seeds for world in worlds for m in methods]
-    table = compare(pd.DataFrame(study.run(run, tasks, label="worlds")))
-    study.table("regret", table)
-    study.figure("regret", draw(table))
-    print(f"Geometric mean of the ratios: {np.exp(np.log(table['ratio']).mean()):.3f}")
+    study, first = Study.from_options("worlds", args), args.first_seed
+    known = parts({"release": Release(args.release)} if args.release else {})
 
-    seeds = FIRST_SEED + np.arange(2 if args.quick else args.null_runs)
-    tasks = [("default", world, False, int(seed)) for seed in seeds for world in NO_EFFECT]
-    runs = pd.DataFrame(study.run(run, tasks, label="no effect"))
-    one_group = (runs["groups"] == 1).groupby(runs["world"], sort=False).mean()
-    study.table("no-effect", one_group.to_frame("share with one group"))
+    def count(usual: int) -> int:
+        return args.runs or (2 if args.quick else usual)
+
+    def simulate(estimators: dict[str, Any], chosen: dict[str, Any], runs: int) -> pd.DataFrame:
+        """The package's own source makes only the default's runs stale."""
+        chosen = dict(list(chosen.items())[: 1 if args.quick else None])
+        shared = {"random_state": first, "new_patients": 2000}
+        shared["measures"] = {"sure": sure_pairs, "true": true_pairs}
+        return pd.concat(
+            study.simulate(
+                {name: one}, chosen, None, count(runs), sources=stale_with(name), **shared
+            ).runs
+            for name, one in estimators.items()
+        )
+
+    for name in [part for part in args.parts if part in known]:
+        show(study, name, fusionitr.study.Study(simulate(*known[name])))
+    if "limit" in args.parts:
+        runs = [simulate({"limit": Limit(r.effect)}, {k: r}, 60) for k, r in WEAK.items()]
+        runs.insert(0, simulate({"default": ESTIMATORS["default"]}, WEAK, 60))
+        show(study, "limit", fusionitr.study.Study(pd.concat(runs)))
+    if "near" in args.parts:
+        indexes = study.run(near_rand_index, [(first + k,) for k in range(count(30))])
+        print(f"Adjusted Rand index, {NEAR}: {np.mean(indexes):.3f}")
+    if "seeds" in args.parts:
+        every = list((WEAK | worlds.WORLDS).items())[: 1 if args.quick else None]
+        tasks = [(recipe, first + k) for _, recipe in every for k in range(count(8))]
+        found = pd.DataFrame(
+            study.run(two_seeds, tasks), np.repeat([k for k, _ in every], count(8))
+        )
+        study.table(
+            "seeds", pd.concat([found.groupby(level=0).mean(), found.mean().to_frame("all").T])
+        )
+
+
+def stale_with(estimator: str) -> list[str]:
+    """The source whose change makes an estimator's runs stale."""
+    return ["fusionitr/datasets"] if estimator == "release" else ["fusionitr"]
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ SHAPES = {
     "line": "({name} - {knot:.4g})",
     "square": "({name} - {knot:.4g})^2",
     "step": "[{name} > {knot:.4g}]",
+    "until": "[{name} <= {knot:.4g}]",
     "above": "max({name} - {knot:.4g}, 0)",
     "below": "max({knot:.4g} - {name}, 0)",
 }
@@ -23,6 +24,8 @@ def shaped(shape: str, x: Floats) -> Floats:
             return x * x
         case "step":
             return (x > 0).astype(float)
+        case "until":
+            return (x <= 0).astype(float)
         case "above":
             return np.maximum(x, 0)
         case "below":
@@ -41,7 +44,7 @@ class Factor:
     high: float
 
     def __call__(self, X: Floats) -> Floats:
-        return shaped(self.shape, np.clip(X[:, self.column], self.low, self.high) - self.knot)
+        return shaped(self.shape, X[:, self.column].clip(self.low, self.high) - self.knot)
 
     def name(self, columns: list[str]) -> str:
         text = SHAPES[self.shape].format(name=columns[self.column], knot=self.knot)

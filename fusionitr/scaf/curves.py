@@ -1,13 +1,8 @@
 """Curves and products that the residuals call for, in the main effect or in the arms' effects.
 
-The candidates are each numeric covariate's square, its steps and hinges at quantiles, and products
-of two covariates or of a chosen curve and a covariate. They are chosen one at a time, by posterior
-odds, and each is judged apart from the columns that are already there.
+They are chosen among the candidates one at a time, by posterior odds, and each is judged apart from
+the columns that are already there.
 """
-
-from collections.abc import Iterator
-from dataclasses import replace
-from itertools import combinations
 
 import numpy as np
 from scipy import sparse
@@ -15,15 +10,14 @@ from scipy.linalg import orth
 from scipy.special import logsumexp
 
 from fusionitr.inputs.arrays import Floats, Ints
-from fusionitr.inputs.terms import Factor, Term, shaped
+from fusionitr.inputs.terms import Term
 from fusionitr.inputs.trial import Trial
+from fusionitr.scaf.candidates import Candidates
 from fusionitr.scaf.table import Table
 
 MOST_TERMS = 40
-PRIOR_ODDS = 0.1
-"""That one of a kind (square, step, hinge or product) is needed. Its candidates share this."""
-
-_MOST_CURVED, _MOST_MULTIPLIED = 100, 30  # covariates, the most influential first
+_MOST_CURVED = 100  # covariates, the most influential first
+_LEAST_ODDS = -1.0  # log odds: the sampler weighs a term again, with the groups unknown
 _ENTRIES = 3_000_000  # rows times candidates that are searched
 _VARIANCES = np.array([0.02, 0.1, 0.5])  # of a term's effect over the noise's, equally likely
 
@@ -58,86 +52,36 @@ def find_terms(
     columns = np.searchsorted(
         trial.encoder.blocks, [table.covariates[b][0] for b in table.block[chosen]]
     )
-    rows = table.sample(_ENTRIES // (10 * len(columns) + 400))
+    rows = table.sample(_ENTRIES // (10 * len(columns) + 600))
     X, root = trial.X[rows], np.sqrt(weight[rows])
     present = table.dense(rows, np.r_[0, chosen, covariates : len(table.block)])
     search = _Search(trial.take(rows), root, root * residual[rows], present, group, in_main)
-    candidates = _Candidates(X, trial.weight[rows], columns, table.terms)
-    values, found = search.new_part(candidates.values), dict[Term, float]()
+    candidates = Candidates(X, trial.weight[rows], columns, table.terms)
+    values, found = search.new_part(candidates.values()), dict[Term, float]()
+
+    def refined(index: int) -> tuple[float, int, Term, Floats]:
+        """A candidate at its best knots, after its log posterior odds."""
+        term = candidates.term(index)
+        for position in range(len(term.factors)):
+            nearby = candidates.moved(term, position)
+            options = search.new_part(np.array([each(candidates.X) for each in nearby]))
+            evidence = search.evidence(options).max(axis=0).round(6)
+            term = nearby[best := int(evidence.argmax())]
+        return evidence[best] + candidates.log_odds[index], index, term, options[best]
+
     while len(values) and len(found) < room:
-        odds = search.evidence(values).max(axis=0) + candidates.log_odds
-        if odds[best := int(odds.round(6).argmax())] < 0:
+        odds = (search.evidence(values).max(axis=0) + candidates.log_odds).round(6)
+        if odds.max() < _LEAST_ODDS:
             break
-        nearby = list(candidates.near(best))
-        options = search.new_part(np.array([term(X) for term in nearby]))
-        nearest = int(search.evidence(options).max(axis=0).round(6).argmax())
-        found[nearby[nearest]] = candidates.log_odds[best]
-        search.take(options[nearest], values)
+        near = odds >= odds.max() - abs(odds.max()) / 2
+        leaders = [
+            int(np.argmax(np.where(candidates.kind == k, odds, -np.inf)))
+            for k in np.unique(candidates.kind[near])
+        ]
+        _, index, term, chosen = max(map(refined, leaders), key=lambda option: option[0])
+        found[term] = candidates.log_odds[index]
+        search.take(chosen, values)
     return found
-
-
-class _Candidates:
-    """Every candidate's values on some rows, a row of ``values`` each, and its prior log odds."""
-
-    def __init__(self, X: Floats, weight: Floats, columns: Ints, terms: tuple[Term, ...]) -> None:
-        self.X, self.weight, x = X, weight, np.ascontiguousarray(X[:, columns].T)
-        mean, low, high = np.average(x, axis=1, weights=weight), x.min(axis=1), x.max(axis=1)
-        lines = [
-            Factor(int(j), "line", *map(float, own))
-            for j, *own in zip(columns, mean, low, high, strict=True)
-        ]
-        numeric = np.flatnonzero(((x > low[:, None]) & (x < high[:, None])).any(axis=1))
-        count = int(np.clip(150 // max(len(numeric), 1), 3, 9))
-        self.gap = 1 / (count + 1)
-        shares = self.gap * np.arange(1, count + 1)
-        knots = self._quantiles(x[numeric], shares)
-
-        single = [(k, "square", mean[k]) for k in numeric]
-        parts, kinds = [shaped("square", x[numeric] - mean[numeric, None])], [len(numeric)]
-        for share, own in zip(shares, knots, strict=True):
-            for shape in ("step", "above" if share >= 0.5 else "below"):
-                single += [(k, shape, knot) for k, knot in zip(numeric, own, strict=True)]
-                parts.append(shaped(shape, x[numeric] - own[:, None]))
-                kinds.append(count * len(numeric))
-        sizes = np.repeat(kinds, len(numeric))
-
-        curves = [term.factors[0] for term in terms if len(term.factors) == 1]
-        self.factors = [*lines[:_MOST_MULTIPLIED], *curves[:5]]
-        self.pairs = [
-            (i, j)
-            for (i, first), (j, second) in combinations(enumerate(self.factors), 2)
-            if first.column != second.column
-        ]
-        both, (i, j) = (
-            np.array([f(X) for f in self.factors]),
-            np.reshape(self.pairs, (-1, 2)).T.astype(int),
-        )
-        self.lines, self.single = lines, single
-        self.values = np.concatenate([*parts, both[i] * both[j]])
-        self.log_odds = np.log(PRIOR_ODDS / np.append(sizes, np.full(len(i), len(i))))
-
-    def near(self, index: int) -> Iterator[Term]:
-        """A candidate and, if it has a kink or a step, the same at finer knots around its own."""
-        if index >= len(self.single):
-            yield Term(tuple(self.factors[k] for k in self.pairs[index - len(self.single)]))
-            return
-        k, shape, knot = self.single[index]
-        line, knots = self.lines[k], np.array([knot])
-        if shape != "square":
-            x = self.X[:, line.column]
-            shares = np.average(x <= knot, weights=self.weight) + self.gap * np.linspace(
-                -0.7, 0.7, 57
-            )
-            knots = np.unique(np.append(self._quantiles(x[None], shares.clip(0.02, 0.98)), knot))
-        for knot in knots.tolist():
-            yield Term((replace(line, shape=shape, knot=knot),))
-
-    def _quantiles(self, x: Floats, shares: Floats) -> Floats:
-        """Shares by covariates. The shares are kept clear of ties in the cumulative weight."""
-        order = np.argsort(x, axis=1)
-        below = np.cumsum(self.weight[order], axis=1) / self.weight.sum()
-        place = (below < shares[:, None, None] + 1e-7).sum(axis=2)
-        return np.take_along_axis(x, np.take_along_axis(order, place.T, axis=1), axis=1).T
 
 
 class _Search:
