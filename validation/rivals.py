@@ -78,8 +78,9 @@ class Limit:
         share = 100 * len(data.modifiers) / data.X.shape[1]
         told = {"INTERCEPT": known, "MODIFIER_LEVEL": known, "MODIFIER_SD": 0.01}
         told |= {"LEVELS": absent, "FRACTION": absent, "SHARE": (share, 100 - share)}
-        # Twenty arms make four groups on average under a concentration of 1.2.
-        with mock.patch.multiple(prior, CONCENTRATION=LogNormal(0.999, np.log(1.2), 0.1), **told):
+        # This concentration makes about as many groups on average as there are.
+        told["CONCENTRATION"] = LogNormal(1.0, np.log(0.07 * len(data.groups)), 0.1)
+        with mock.patch.multiple(prior, ONE_GROUP=1e-6, **told):
             return SCAF(effects="linear", random_state=0).fit(**data.arguments)
 
 

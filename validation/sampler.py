@@ -14,7 +14,7 @@ from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.inputs.trial import as_trial
 from fusionitr.kernels.gibbs_model import FLAT, LogNormal, Prior
 from fusionitr.scaf.averaging.chain import Chain, Posterior
-from fusionitr.scaf.averaging.prior import CONCENTRATION, make_prior
+from fusionitr.scaf.averaging.prior import CONCENTRATION, ONE_GROUP, make_prior
 from fusionitr.scaf.averaging.readings import LOOSE, groups_by_sweep
 from fusionitr.scaf.averaging.rows import Layout
 from fusionitr.scaf.table import Table
@@ -105,10 +105,12 @@ def from_the_prior(seed: int, sweeps: int, n: int = 90) -> pd.DataFrame:
     def variance(given: LogNormal) -> float:
         return rng.lognormal(given.mean, given.sd) * (rng.random() < given.chance)
 
-    concentration, group = variance(CONCENTRATION), np.zeros(ARMS, int)
-    for a in range(1, ARMS):
-        seats = np.append(np.bincount(group[:a]), concentration)
-        group[a] = rng.choice(len(seats), p=seats / seats.sum())
+    group, several = np.zeros(ARMS, int), rng.random() > ONE_GROUP
+    while several and not group.any():
+        concentration = np.sqrt(ARMS) * variance(CONCENTRATION)
+        for a in range(1, ARMS):
+            seats = np.append(np.bincount(group[:a]), concentration)
+            group[a] = rng.choice(len(seats), p=seats / seats.sum())
     modifies = rng.random(3) < rng.beta(*prior.share)
     slopes = modifies * variance(prior.modifier_level) * rng.lognormal(0, prior.modifier_sd, 3)
     centre, fraction = (

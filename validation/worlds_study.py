@@ -74,22 +74,25 @@ def complete_rows(data: Sample) -> SCAF:
 
 def parts(release: dict[str, Any]) -> dict[str, tuple[dict[str, Any], dict[str, Any], int]]:
     """Each part's estimators, worlds and runs."""
-    default, ridge, forest = ({k: ESTIMATORS[k]} for k in ("default", "ridge", "random forest"))
+    names = ("default", "ridge", "random forest", "oracle")
+    default, ridge, forest, oracle = ({name: ESTIMATORS[name]} for name in names)
     imputing = {"default": SCAF(missing="impute")}
     null = worlds.NO_EFFECT | {f"no effect, {k}": v for k, v in worlds.NO_EFFECT_BY_OUTCOME.items()}
+    null |= {f"{m} arms": worlds.Recipe(sizes=(m,), n=400, covariates=4, effect=0) for m in (3, 6)}
     others = worlds.CLUSTERED | worlds.DENSE | worlds.TRAPS
     linear = {k: worlds.WORLDS[k] for k in ("no two arms alike", NEAR, "weak effects")}
+    linear["effect 0.8"] = WEAK["effect 0.8"]
     doses = {"linear dose response": worlds.Fixed(n=600, world=World(_SLOPES))}
     return {
         "weak": (default | release | ridge, WEAK, 60),
         "worlds": (default | release | ridge, worlds.WORLDS, 30),
         "others": (default | release | ridge, others, 12),
         "no effect": (imputing, null, 100),
-        "outcomes": (default | release | forest | {"oracle": ESTIMATORS["oracle"]}, worlds.OUTCOMES | worlds.CURVED, 16),
-        "linear": (default | {"linear": SCAF(effects="linear")}, linear | {"effect 0.8": WEAK["effect 0.8"]}, 20),
+        "outcomes": (default | release | forest | oracle, worlds.OUTCOMES | worlds.CURVED, 16),
+        "linear": (default | {"linear": SCAF(effects="linear")}, linear, 20),
         "missing": (imputing | {"complete rows": complete_rows}, worlds.MISSING, 30),
         "trend": (default | {"trend filter": SCAF(Trend())}, doses, 20),
-    }  # fmt: skip
+    }
 
 
 def show(study: Study, name: str, found: fusionitr.study.Study) -> None:

@@ -7,9 +7,11 @@ from fusionitr.inputs.arrays import Floats
 from fusionitr.kernels.gibbs_model import LogNormal, Prior
 from fusionitr.scaf.table import Table
 
-CONCENTRATION = LogNormal(0.7, 0.3, 1.4)
-"""Of the Chinese restaurant process. At 0 there is one group."""
-SHARE = (1.0, 1.0)
+ONE_GROUP = 0.42
+"""The probability that all arms share a centre. If not, a Chinese restaurant process seats them"""
+CONCENTRATION = LogNormal(1.0, np.log(0.3), 1.4)
+"""with this concentration times the root of the number of arms, and makes two groups or more."""
+SHARE = (0.5, 1.0)
 """The beta prior of the share of the covariates that are modifiers."""
 INTERCEPT = LogNormal(0.7, np.log(0.3**2), 2.0)
 LEVELS = LogNormal(0.05, np.log(0.2**2), 2.0)
@@ -63,17 +65,17 @@ def covariate_odds(table: Table) -> Floats:
 def partition_weights(arms: int) -> Floats:
     """For each number of groups K, the log of the mean of ``c**K Gamma(c) / Gamma(c + M)``.
 
-    The mean is over the concentration ``c``. A partition's prior probability is this weight times
-    ``Gamma(size)`` for each group.
+    The mean is over the concentration ``c``, and is rescaled to give one group its own probability.
+    A partition's prior probability is this weight times ``Gamma(size)`` for each group.
 
     >>> weight = np.exp(partition_weights(3))  # three arms have five partitions
     >>> round(2 * weight[1] + 3 * weight[2] + weight[3], 9).item()
     1.0
     """
-    chance, mean, sd = CONCENTRATION
-    z = np.linspace(-6, 6, 49)
-    c, groups = np.exp(mean + sd * z), np.arange(arms + 1)[:, None]
-    mass = -(z**2) / 2 - logsumexp(-(z**2) / 2) + np.log(chance)
+    z, groups = np.linspace(-6, 6, 49), np.arange(arms + 1)[:, None]
+    c = np.sqrt(arms) * np.exp(CONCENTRATION.mean + CONCENTRATION.sd * z)
+    mass = -(z**2) / 2 - logsumexp(-(z**2) / 2)
     weights = logsumexp(mass + groups * np.log(c) + gammaln(c) - gammaln(c + arms), axis=1)
-    weights[1] = np.logaddexp(weights[1], np.log1p(-chance) - gammaln(arms))
+    weights += np.log((1 - ONE_GROUP) / (1 - np.exp(weights[1] + gammaln(arms))))
+    weights[1] = np.log(ONE_GROUP) - gammaln(arms)
     return np.asarray(weights)
