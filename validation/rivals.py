@@ -77,7 +77,12 @@ class Limit:
         known, absent = LogNormal(1.0, 2 * np.log(self.effect), 0.01), LogNormal(0.0, 0.0, 1.0)
         share = 100 * len(data.modifiers) / data.X.shape[1]
         told = {"INTERCEPT": known, "MODIFIER_LEVEL": known, "MODIFIER_SD": 0.01}
-        told |= {"LEVELS": absent, "FRACTION": absent, "SHARE": (share, 100 - share)}
+        told |= {
+            "LEVELS": absent,
+            "FRACTION": absent,
+            "STRAYS": (1e-3, 1e3),
+            "SHARE": (share, 100 - share),
+        }
         # This concentration makes about as many groups on average as there are.
         told["CONCENTRATION"] = LogNormal(1.0, np.log(0.07 * len(data.groups)), 0.1)
         with mock.patch.multiple(prior, ONE_GROUP=1e-6, **told):

@@ -51,7 +51,7 @@ def sample(
 
 
 def enumeration(seed: int, sweeps: int, n: int = 36) -> dict[str, float]:
-    """The largest errors of the sampler, where each variance is either 0 or one known number."""
+    """The largest errors, with no strays and each variance 0 or one known number."""
     rng = np.random.default_rng(seed)
     table, arm = design(rng, n)
     X, own = table.matrix, arm[:, None] == arm
@@ -63,6 +63,7 @@ def enumeration(seed: int, sweeps: int, n: int = 36) -> dict[str, float]:
         fraction=LogNormal(0.4, np.log(fraction), 1e-4),
         modifier_level=LogNormal(1.0, np.log(slope), 1e-4),
         modifier_sd=1e-4,
+        strays=(1e-3, 1e6),
         main_level=LogNormal(1.0, np.log(main), 1e-4),
         main_sd=1e-4,
     )
@@ -120,7 +121,7 @@ def from_the_prior(seed: int, sweeps: int, n: int = 90) -> pd.DataFrame:
     deviation = fraction * centre + variance(prior.levels) * (table.block == 0)
     main = variance(prior.main_level) * rng.lognormal(0, prior.main_sd, 5)
     shape = (ARMS, len(centre))
-    own = rng.normal(0, np.sqrt(deviation), shape)
+    own = rng.normal(0, np.sqrt(deviation + centre * (rng.random(shape) < rng.beta(*prior.strays))))
     coef = rng.normal(0, np.sqrt(centre), shape)[group] + own
     squares = (table.matrix**2).sum(axis=0)
     within, total = (own**2).mean(axis=0) @ squares, (coef - coef[0]).var(axis=0) @ squares
@@ -140,7 +141,7 @@ def from_the_prior(seed: int, sweeps: int, n: int = 90) -> pd.DataFrame:
             np.mean(read[:, a] == read[:, b]),
             total == 0 or (group[a] == group[b] and within <= LOOSE * total),
         ),
-        "modifier": (posterior.modifies[1], modifies[0] and (group.max() > 0 or fraction > 0)),
+        "modifier": (posterior.modifies[1], modifies[0] and (group.max() > 0 or own[:, 1].any())),
         "larger slope": (np.mean(gaps > 0), coef[a, 1] > coef[b, 1]),
         "main effect": (
             np.mean(posterior.draws[:, 2].mean(axis=1) > 0),

@@ -11,6 +11,7 @@ from fusionitr.kernels.gibbs_model import (
     MAIN_LEVEL,
     MODIFIER_LEVEL,
     NOISE,
+    STRAYS,
     Data,
     LogNormal,
     Prior,
@@ -63,6 +64,7 @@ def run_chain(
             state.variance, prior.modifier_level, prior.modifier_sd, rng
         )
         scalars[MAIN_LEVEL] = _level(state.main_variance, prior.main_level, prior.main_sd, rng)
+        scalars[STRAYS] = _share_of_strays(state, columns, prior.strays, rng)
         squares = dot(state.residual, state.residual) + count * guess
         scalars[NOISE] = squares / 2 / rng.standard_gamma((data.n + count) / 2)
         _note(data, state, record, sweep)
@@ -84,6 +86,16 @@ def _level(variances: Floats, prior: LogNormal, sd: float, rng: Random) -> float
         if variance > 0:
             precision, total = precision + sd**-2, total + np.log(variance) * sd**-2
     return float(np.exp(total / precision + rng.standard_normal() / np.sqrt(precision)))
+
+
+@compiled
+def _share_of_strays(state: State, columns: Ints, prior: tuple[float, float], rng: Random) -> float:
+    strays, others = prior
+    for j in columns:
+        for stray in state.stray[j]:
+            strays, others = strays + stray, others + 1 - stray
+    first = rng.standard_gamma(strays)
+    return float(first / (first + rng.standard_gamma(others)))
 
 
 @compiled

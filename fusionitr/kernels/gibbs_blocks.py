@@ -16,6 +16,7 @@ from fusionitr.kernels.gibbs_model import (
     MAIN_LEVEL,
     MODIFIER_LEVEL,
     NOISE,
+    STRAYS,
     Data,
     LogNormal,
     Prior,
@@ -44,6 +45,9 @@ def update_blocks(
     for b in range(blocks):
         first, last = data.block_columns[b], data.block_columns[b + 1]
         _score(data, state, first, last, score)
+        if state.variance[b] == 0:  # they have no bearing on the data
+            for i in range(first * arms, min(last * arms, state.stray.size)):
+                state.stray.flat[i] = rng.random() < state.scalars[STRAYS]
         log_odds = prior.log_odds[b] if b < len(prior.log_odds) else -np.inf
         if shared := 0 < b <= prior.covariates:
             included -= state.variance[b] > 0
@@ -143,11 +147,12 @@ def _integrate(
                 work[0, a] = work[1, a] = work[2, a] = work[3, a] = 0.0
             for run in range(data.column_runs[j], data.column_runs[j + 1]):
                 a, p, s = data.run_arm[run], data.run_squares[run] * scale, score[run] * scale
-                kept = 1 / (1 + p * deviation)
+                own = deviation + centre * state.stray[j, a]
+                kept = 1 / (1 + p * own)
                 work[0, a], work[1, a] = p, s
                 work[2, state.group[a]] += p * kept
                 work[3, state.group[a]] += s * kept
-                squares, determinant = squares + s * s * deviation * kept, determinant * kept
+                squares, determinant = squares + s * s * own * kept, determinant * kept
                 if determinant < 1e-150:
                     determinant, log_determinant = 1.0, log_determinant + np.log(determinant)
             for g in range(arms):
@@ -162,6 +167,14 @@ def _integrate(
         squares += s_all * s_all * main / (1 + p_all * main)
         log_determinant, determinant = log_determinant + np.log(determinant / (1 + p_all * main)), 1
     return (squares + log_determinant) / 2
+
+
+@compiled
+def _strays(p: float, s: float, deviation: float, centre: float, share: float, rng: Random) -> bool:
+    """Draw whether an arm strays from its centre, given its deviation's precision and score."""
+    narrow, wide = 1 + p * deviation, 1 + p * (deviation + centre)
+    against = np.exp(-s * s * centre / (2 * narrow * wide)) * np.sqrt(wide / narrow)
+    return bool(rng.random() * (share + (1 - share) * against) < share)
 
 
 @compiled
@@ -192,10 +205,15 @@ def _draw(
                 work[4, g] = spread * (work[3, g] - work[2, g] * drawn)
                 work[4, g] += np.sqrt(spread) * rng.standard_normal()
             mean = spread * (work[3, g] - work[2, g] * main_mean)
-            spread = deviation / (1 + work[0, a] * deviation)
-            effect_sum[j, a] += mean + spread * (work[1, a] - work[0, a] * (main_mean + mean))
-            own = spread * (work[1, a] - work[0, a] * (drawn + work[4, g]))
-            own += np.sqrt(spread) * rng.standard_normal() if deviation > 0 else 0.0
+            p, s, own = work[0, a], work[1, a], deviation + centre * state.stray[j, a]
+            effect_sum[j, a] += mean + own / (1 + p * own) * (s - p * (main_mean + mean))
+            s -= p * (drawn + work[4, g])
+            if centre > 0:
+                state.stray[j, a] = _strays(p, s, deviation, centre, state.scalars[STRAYS], rng)
+            own = deviation + centre * state.stray[j, a]
+            if own > 0:
+                spread = own / (1 + p * own)
+                own = spread * s + np.sqrt(spread) * rng.standard_normal()
             work[5, a], state.centre[j, a] = work[4, g] + own, work[4, g]
     else:
         for a in range(arms * has_effect):

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fusionitr.inputs.arrays import Floats, Ints
+from fusionitr.inputs.arrays import Bools, Floats, Ints
 from fusionitr.kernels.compiling import compiled
 
 Random = np.random.Generator
@@ -54,6 +54,7 @@ class Prior(NamedTuple):
     intercept: LogNormal  # the variance of the groups' intercepts
     levels: LogNormal  # the further variance of the arms' intercepts
     fraction: LogNormal  # the deviations' variance over the centres'
+    strays: tuple[float, float]  # the beta prior of the share of deviations as wide as centres
     modifier_level: LogNormal  # what the modifiers' variances lie around,
     modifier_sd: float  # and by how much on the log scale
     main_level: LogNormal  # the same for the main effect
@@ -61,8 +62,8 @@ class Prior(NamedTuple):
     noise: tuple[float, float]  # a count of rows and their variance; a huge count fixes it
 
 
-NOISE, FRACTION, LEVELS, MODIFIER_LEVEL, MAIN_LEVEL = range(5)
-"""Positions in ``State.scalars``. All five are variances, or ratios of them."""
+NOISE, FRACTION, LEVELS, MODIFIER_LEVEL, MAIN_LEVEL, STRAYS = range(6)
+"""Positions in ``State.scalars``."""
 
 FLAT = 1e6
 """The variance of the main effect's intercept."""
@@ -75,6 +76,7 @@ class State(NamedTuple):
     main: Floats  # (columns,)
     effect: Floats  # (columns, M): centre + deviation
     centre: Floats  # (columns, M): that of each arm's group
+    stray: Bools  # (columns, M): whether the deviation has the centres' variance as well
     variance: Floats  # (blocks,) of the centres; 0 if the block is no modifier
     main_variance: Floats  # (blocks,)
     scalars: Floats

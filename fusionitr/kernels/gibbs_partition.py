@@ -24,7 +24,7 @@ from fusionitr.kernels.gibbs_model import (
     accepts,
     draw_variance,
 )
-from fusionitr.kernels.vectors import add_multiple, assign
+from fusionitr.kernels.vectors import add_multiple, assign, dot
 
 SPLITS = 2
 """Proposals to split or merge, after each scan of the arms."""
@@ -38,7 +38,7 @@ def update_partition(data: Data, prior: Prior, state: State, rng: Random) -> Non
     add_effects(data, state, columns, 1.0, state.residual)
     raw, root = _arm_moments(data, state, columns, scale), np.empty((d + 1, d))
 
-    own, moments, groups, evidence = np.empty(d), raw, raw, -np.inf
+    own, moments, groups, evidence = np.empty((arms, d)), raw, raw, -np.inf
     fraction = state.scalars[FRACTION]
     for move in range(2):  # the first only measures where the chain is
         if move == 1:
@@ -103,10 +103,12 @@ def _arm_moments(data: Data, state: State, columns: Ints, scale: Floats) -> Floa
 
 @compiled
 def _deviation_scales(state: State, fraction: float, columns: Ints, scale: Floats) -> Floats:
-    """The deviations' standard deviations, over the centres'."""
-    own = np.empty(len(columns))
+    """Each arm's deviations' standard deviations, over the centres'."""
+    own = np.empty((len(state.group), len(columns)))
     for k, j in enumerate(columns):
-        own[k] = np.sqrt(fraction + (j == 0) * state.scalars[LEVELS] / scale[k] ** 2)
+        usual = fraction + (j == 0) * state.scalars[LEVELS] / scale[k] ** 2
+        for a in range(len(own)):
+            own[a, k] = np.sqrt(usual + state.stray[j, a])
     return own
 
 
@@ -128,15 +130,15 @@ def _without_deviations(raw: Floats, own: Floats, root: Floats) -> tuple[Floats,
     With ``L L' = I + D G D`` and ``W = L^-1 D [G b]``, they are the Schur complement
     ``[G b] - W' W``.
     """
-    d = len(own)
-    if d == 0 or own[0] == 0:
-        return raw, 0.0
+    d = own.shape[1]
     moments, evidence, W = raw.copy(), 0.0, np.empty((d + 1, d))
     for a in range(len(raw)):
-        evidence += _deviation_evidence(raw[a], own, root)
+        if dot(own[a], own[a]) == 0:
+            continue
+        evidence += _deviation_evidence(raw[a], own[a], root)
         for j in range(d + 1):
             for k in range(d):
-                W[j, k] = own[k] * raw[a, max(j, k), min(j, k)]
+                W[j, k] = own[a, k] * raw[a, max(j, k), min(j, k)]
             solve_lower(root, W[j])
             for k in range(min(j + 1, d)):
                 explained = 0.0
@@ -288,14 +290,14 @@ def _draw(
             drawn[g] = 1
         for k, j in enumerate(columns):
             state.effect[j, a] = state.centre[j, a] = centres[g, k] * scale[k]
-        if d > 0 and own[0] > 0:
+        if dot(own[a], own[a]) > 0:
             for j in range(d):
                 for k in range(d):
                     raw[a, d, j] -= raw[a, max(j, k), min(j, k)] * centres[g, k]
-            _deviation_evidence(raw[a], own, root)
+            _deviation_evidence(raw[a], own[a], root)
             deviation = _draw_normal(root, rng)
             for k, j in enumerate(columns):
-                state.effect[j, a] += deviation[k] * own[k] * scale[k]
+                state.effect[j, a] += deviation[k] * own[a, k] * scale[k]
 
 
 @compiled

@@ -78,8 +78,8 @@ class Chain:
         arms, q, blocks = table.trial.n_arms, len(table.block), len(table.covariates) + 1
         main_variance = np.append(FLAT * unit, np.full(blocks - 1, unit / max(blocks / 10, 1)))
         main_variance[-1] = unit
-        scalars = unit * np.array([1.0, 0.0, 0.0, 0.04, 1 / blocks])
-        effects = np.zeros((q, arms)), np.zeros((q, arms))
+        scalars = unit * np.array([1.0, 0.0, 0.0, 0.04, 1 / blocks, 0.0])
+        effects = np.zeros((q, arms)), np.zeros((q, arms)), np.zeros((q, arms), bool)
         parts = (np.zeros(layout.width), *effects, np.zeros(blocks), main_variance, scalars)
         return cls(layout, State(np.arange(arms), *parts, np.zeros(0)))
 
@@ -96,6 +96,7 @@ class Chain:
                 main=np.insert(state.main, new, 0.0),
                 effect=np.insert(state.effect, new, 0.0, axis=0),
                 centre=np.insert(state.centre, new, 0.0, axis=0),
+                stray=np.insert(state.stray, new, False, axis=0),
                 variance=np.insert(state.variance, last, 0.0),
                 main_variance=np.insert(state.main_variance, last, state.scalars[NOISE]),
             ),

@@ -16,6 +16,7 @@ SHARE = (0.5, 1.0)
 INTERCEPT = LogNormal(0.7, np.log(0.3**2), 2.0)
 LEVELS = LogNormal(0.05, np.log(0.2**2), 2.0)
 FRACTION = LogNormal(0.25, np.log(0.05), 1.0)
+STRAYS = (0.1, 5.0)
 MODIFIER_LEVEL, MODIFIER_SD = LogNormal(1.0, np.log(0.2**2), 2.0), 0.7
 MAIN_LEVEL, MAIN_SD = LogNormal(1.0, np.log(0.1**2), 2.5), 2.5
 NOISE_ROWS = 2.0
@@ -45,6 +46,7 @@ def make_prior(
         intercept=scaled(intercept),
         levels=scaled(levels),
         fraction=FRACTION,
+        strays=STRAYS,
         modifier_level=scaled(MODIFIER_LEVEL),
         modifier_sd=MODIFIER_SD,
         main_level=scaled(MAIN_LEVEL),
