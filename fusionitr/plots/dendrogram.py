@@ -9,8 +9,13 @@ from matplotlib.collections import LineCollection
 from matplotlib.patches import Rectangle
 
 from fusionitr.errors import InputError
+from fusionitr.inputs.arrays import Floats
 from fusionitr.inputs.covariates import listed
 from fusionitr.plots import style
+
+_ADVICE = "This penalty does not fuse arms: plot_complexity shows its path"
+_BACKING = {"facecolor": "white", "alpha": 0.8, "pad": 0.3, "linewidth": 0}
+_ROOM = (40, 11)  # points across and down for one number, before long names narrow the axes
 
 
 def plot_dendrogram(
@@ -20,6 +25,9 @@ def plot_dendrogram(
     ax: Axes | None = None,
 ) -> Axes:
     """Draw the arms merging as lambda grows, with the chosen lambda and its groups framed.
+
+    Under the averaging model each merge has a dot, the darker the more probable it is that all its
+    arms share a group. That support is written beside it where there is room.
 
     Parameters
     ----------
@@ -53,10 +61,19 @@ def plot_dendrogram(
     ax = style.axes(ax, (7.5, 1.6 + len(arms) * style.row_inches(len(arms))))
     style.lambda_axis(ax, [*tree.heights, lam or 0.0])
     style.name_rows(ax, arms, [colours[arm] for arm in arms])
-    _draw_branches(ax, tree, row, colours)
+    merges = _draw_branches(ax, tree, row, colours)
     if lam is not None and chosen is not None:
         _draw_cut(ax, lam, [[row[arm] for arm in group] for group in chosen])
+    if getattr(source, "support_", None) is not None:
+        _draw_support(ax, merges, source.support_["support"].to_numpy())
+    if source is not tree and not fuses_arms(source):
+        ax.set_title(_ADVICE, **style.CAPTION)
     return ax
+
+
+def fuses_arms(model: Any) -> bool:
+    """Whether a fitted model's penalty makes arms equal, so that its tree means something."""
+    return bool(model.solution_.penalty.fuses_rows(model.solution_.coef.shape))
 
 
 def leaf_order(tree: Any) -> list[Any]:
@@ -64,7 +81,8 @@ def leaf_order(tree: Any) -> list[Any]:
     return [tree.treatments[arm] for arm in np.lexsort(tree.levels)]
 
 
-def _draw_branches(ax: Axes, tree: Any, row: dict[Any, int], colours: dict[Any, str]) -> None:
+def _draw_branches(ax: Axes, tree: Any, row: dict[Any, int], colours: dict[Any, str]) -> Floats:
+    """Return the lambda and the row of each merge, in the order of ``tree.merges``."""
     graph, lines, shades = tree.graph, [], []
     middle: dict[int, float] = {}
     for node in sorted(graph):  # parts come before their merge
@@ -78,11 +96,29 @@ def _draw_branches(ax: Axes, tree: Any, row: dict[Any, int], colours: dict[Any, 
         shades += [found.pop() if len(found) == 1 else style.FAINT] * 2
     drawn = LineCollection(lines, colors=shades, linewidths=1.4, clip_on=False, zorder=3)
     ax.add_collection(drawn, autolim=False)
+    merges = [(graph.nodes[node]["lam"], middle[node]) for node in range(len(row), len(graph))]
+    return np.reshape(merges, (-1, 2))
+
+
+def _draw_support(ax: Axes, merges: Floats, support: Floats) -> None:
+    """Later merges are written first, and a number is left out if it would touch one of theirs."""
+    dots: Any = {"cmap": "Greys", "vmin": 0, "vmax": 1, "edgecolors": style.INK, "linewidths": 0.6}
+    ax.scatter(merges[:, 0], merges[:, 1], 22, support, clip_on=False, zorder=4, **dots)
+    ax.set_xlabel(f"{ax.get_xlabel()}\nAt each merge, the probability that its arms are alike")
+    points = ax.transData.transform(merges) * 72 / ax.figure.dpi
+    written: list[int] = []
+    for k in reversed(range(len(merges))):
+        if (abs(points[written] - points[k]) > _ROOM).any(axis=1).all():
+            written.append(k)
+            ax.annotate(
+                f"{support[k]:.2f}", tuple(merges[k]), (4, 2), textcoords="offset points",
+                size=8, color=style.INK, va="bottom", zorder=5, bbox=_BACKING,
+            )  # fmt: skip
 
 
 def _draw_cut(ax: Axes, lam: float, groups: list[list[int]]) -> None:
     ax.axvline(lam, color=style.CHOSEN, linestyle=(0, (3, 2)), linewidth=1.3, clip_on=False)
-    ax.set_title(style.groups_at(len(groups), lam), color=style.CHOSEN, size=10, loc="left")
+    ax.set_title(style.groups_at(len(groups), lam), **style.CAPTION)
     for rows in style.marked(groups):
         corner = (0.0, min(rows) - 0.4)
         frame = {"facecolor": "#f4f4f4", "edgecolor": style.GREY, "linestyle": ":"}

@@ -1,4 +1,4 @@
-"""Which arms belong together: at one lambda, and across resamples."""
+"""Which arms belong together: at one lambda, under the posterior, and across resamples."""
 
 import math
 from typing import Any
@@ -55,11 +55,22 @@ def plot_fusion_graph(source: Any, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def plot_stability(stability: pd.DataFrame, model: Any = None, ax: Axes | None = None) -> Axes:
-    """Draw how often each two arms were grouped, from :func:`~fusionitr.group_stability`.
+def plot_stability(stability: Any, model: Any = None, ax: Axes | None = None) -> Axes:
+    """Draw how sure it is that each two arms share a group.
 
-    With the fitted ``model``, the arms are in its dendrogram's order and its groups are framed.
+    Parameters
+    ----------
+    stability : fitted SCAF, or the table from :func:`~fusionitr.group_stability`
+        Of a model, ``together_`` is drawn.
+    model : fitted SCAF, optional
+        Puts a table's arms in the order of the dendrogram, and frames the groups.
     """
+    if hasattr(stability, "together_"):
+        stability, model = stability.together_, stability
+        if stability is None:
+            raise InputError(
+                "The path method gives no probabilities. Draw the table from group_stability."
+            )
     if not isinstance(stability, pd.DataFrame) or set(stability.index) != set(stability.columns):
         raise InputError("stability must be a table with the arms on both axes.")
     arms = _alike_together(stability) if model is None else leaf_order(model.tree_)
@@ -94,7 +105,10 @@ def plot_stability(stability: pd.DataFrame, model: Any = None, ax: Axes | None =
             word = f"{share:.0%}" if share >= 0 else "?"
             ax.text(j, i, word, ha="center", va="center", color=ink, size=9)
     bar = ax.inset_axes((1.04, 0.0, min(0.16 / side * 1.4, 0.05), min(4 / side, 1.0)))
-    ax.figure.colorbar(image, cax=bar, label="Resamples together", format="{x:.0%}")
+    label = (
+        "Probability" if stability is getattr(model, "together_", None) else "Resamples together"
+    )
+    ax.figure.colorbar(image, cax=bar, label=label, format="{x:.0%}")
     return ax
 
 

@@ -2,10 +2,16 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
+import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
 
 from fusionitr.errors import InputError
 
@@ -19,6 +25,10 @@ INK = "#222222"
 FAINT = "#5f5f5f"
 GREY = "#8a8a8a"
 CHOSEN = "#c1121f"
+CAPTION: Any = {"color": CHOSEN, "size": 10, "loc": "left"}
+MOST_PANELS = 6
+
+_ISOLATED = ContextVar("isolated", default=False)
 
 
 def colour(index: int) -> str:
@@ -74,16 +84,58 @@ def plain(label: Any, most: int = 48) -> str:
     return text.replace("$", r"\$")
 
 
+@contextmanager
+def isolated() -> Iterator[None]:
+    """Draw with matplotlib's defaults and without pyplot, so that no setting or backend can fail.
+
+    The user's font families stay, since their labels may need them.
+    """
+    given = matplotlib.rcParams.find_all(r"^font\.")
+    token = _ISOLATED.set(True)
+    try:
+        with matplotlib.rc_context():
+            matplotlib.rcdefaults()
+            matplotlib.rcParams.update({k: v for k, v in given.items() if isinstance(v, list)})
+            yield
+    finally:
+        _ISOLATED.reset(token)
+
+
+def figure(size: tuple[float, float]) -> Figure:
+    """A new figure of this size in inches."""
+    if _ISOLATED.get():
+        return FigureCanvasAgg(Figure(size, layout="constrained")).figure
+    from matplotlib import pyplot
+
+    return pyplot.figure(figsize=size, layout="constrained")
+
+
 def axes(ax: Axes | None = None, size: tuple[float, float] = (6.4, 4.0)) -> Axes:
     """The given axes, or those of a new figure of this size in inches, in the common style."""
-    if ax is None:
-        from matplotlib import pyplot
-
-        ax = pyplot.subplots(figsize=size, layout="constrained")[1]
+    ax = ax or figure(size).add_subplot()
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[["left", "bottom"]].set_color(GREY)
     ax.tick_params(color=GREY, labelcolor=INK)
     return ax
+
+
+def panels(count: int, ax: Any = None) -> list[Axes]:
+    """The given axes, or this many in a new figure with room for a legend, in the common style."""
+    if ax is None:
+        width = 2 if count == 4 else min(count, 3)
+        height = math.ceil(count / width)
+        sheet = figure((2.3 * width + 3, 2.6 * height + 0.4))
+        ax = [sheet.add_subplot(height, width, k + 1) for k in range(count)]
+    if np.size(ax) < count:
+        raise InputError(f"There are {count} panels to draw, but {np.size(ax)} axes.")
+    return [axes(panel) for panel in np.ravel(ax)]
+
+
+def legend(panel: Axes, keys: Sequence[Any], words: Sequence[str], outside: bool) -> None:
+    """A legend in the panel, or beside all the panels of a figure that is our own."""
+    owner: Any = panel.figure if outside else panel
+    place = "outside right upper" if outside else "best"
+    owner.legend(keys, words, loc=place, frameon=False, fontsize=9)
 
 
 def name_rows(ax: Axes, labels: Sequence[Any], colours: Sequence[str]) -> float:
