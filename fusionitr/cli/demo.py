@@ -39,7 +39,6 @@ def demo(scenario: int, seed: int, out: Path | None, force: bool, as_json: bool)
     report = make_report(
         SCAF(random_state=seed),
         *(data.X, data.y, data.treatment, data.propensity),
-        n_resamples=5,
         progress=sys.stderr.isatty(),
     )
     write_folder(out, report.files() | {"trial.csv": table_bytes(data.to_frame())}, force)

@@ -1,38 +1,26 @@
 """The report as one HTML page. The template escapes all text, and pictures are inert images."""
 
-import base64
-import io
-import math
-import warnings
-from typing import TYPE_CHECKING, Any
+import re
 
 import jinja2
-import matplotlib
-from matplotlib import pyplot
-from matplotlib.axes import Axes
+import numpy as np
 
 from fusionitr.evaluation.results import METHODS
-from fusionitr.plots import plot_dendrogram, plot_stability, plot_tuning, style
-from fusionitr.report import text
+from fusionitr.inputs.covariates import counted
+from fusionitr.plots import plot_dendrogram, style
+from fusionitr.plots.series import MOST_SERIES
+from fusionitr.report import sheets, text, words
+from fusionitr.report.claims import claims
+from fusionitr.report.coefficients import RATIOS
+from fusionitr.report.findings import Findings
+from fusionitr.report.pictures import Pictures
 
-if TYPE_CHECKING:
-    from fusionitr.report.analysis import Report
-
-# The browser sets the text, so it can be searched and may be in any script.
-_SVG: Any = {"svg.fonttype": "none", "svg.hashsalt": "fusionitr"}
-_NO_GLYPH = "Glyph .* missing from"
+_MOST_SLOPES = 3
+_MOST_TERMS = 200
 
 
-def render(report: "Report") -> str:
+def render(found: Findings, pictures: Pictures, versions: dict[str, str]) -> str:
     """Fill the template."""
-    model = report.model
-    with matplotlib.rc_context(_SVG), pyplot.ioff(), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", _NO_GLYPH)
-        pictures = {"tree": _svg(plot_dendrogram(model))}
-        if model.tuning_["score"].notna().any():
-            pictures["tuning"] = _svg(plot_tuning(model))
-        if report.stability is not None:
-            pictures["stability"] = _svg(plot_stability(report.stability, model))
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -40,46 +28,42 @@ def render(report: "Report") -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters.update(number=_number, percent=text.percent, count=text.count)
-    leaders = [group[0] for group in model.groups_]
-    rule = model.rule_.on_modifiers()
+    pages.filters.update(
+        number=lambda value: _signed(words.number(value)),
+        signed=_signed,
+        percent=words.percent,
+        probability=words.probability,
+        counted=counted,
+    )
+    model, rule, compared = found.model, found.model.rule_, found.group_comparison
+    colours = style.group_colours(model.groups_)
     return pages.get_template("report.html").render(
-        report=report,
+        report=found,
         model=model,
         text=text,
-        pictures=pictures,
+        claims=claims(found),
+        pictures=pictures.addresses(),
+        arms=sheets.arms(found),
+        pairs=sheets.pairs(found, MOST_SERIES, _MOST_SLOPES),
+        modifiers=sheets.modifiers(found),
+        coefficients=sheets.coefficients(found, MOST_SERIES, _MOST_TERMS),
+        bounds={}
+        if compared is None
+        else {g[0]: b for g, b in compared.within[["group", "bound"]].to_numpy()},
+        colours=[colours[group[0]] for group in model.groups_],
+        some_groups=found.coefficients["arms"].nunique() > MOST_SERIES,
+        reweighted=not np.allclose(found.weight, found.trial.weight),
+        ratio=RATIOS.get(rule.link.kind),
         methods=METHODS,
-        colours=list(map(style.group_colours(model.groups_).get, leaders)),
-        encoder=rule.encoder,
-        coefficients=rule.coef[list(map(rule.treatments.index, leaders))],
+        versions=versions,
     )
 
 
-def dendrogram_png(model: Any) -> bytes:
+def dendrogram_png(model: object) -> bytes:
     """The dendrogram as a picture to paste elsewhere."""
-    with pyplot.ioff(), warnings.catch_warnings(record=True) as caught:
-        warnings.filterwarnings("always", _NO_GLYPH)
-        picture = _drawn(plot_dendrogram(model), format="png", dpi=150)
-    if caught:  # matplotlib warns once for each letter that its font lacks
-        warnings.warn(f"In dendrogram.png: {caught[0].message}", stacklevel=2)
-    return picture
+    with style.isolated():
+        return Pictures({"tree": plot_dendrogram(model).figure}).png()
 
 
-def _svg(ax: Axes) -> str:
-    picture = _drawn(ax, format="svg", metadata={"Date": None, "Creator": None})
-    return f"data:image/svg+xml;base64,{base64.b64encode(picture).decode()}"
-
-
-def _drawn(ax: Axes, **settings: Any) -> bytes:
-    buffer = io.BytesIO()
-    figure: Any = ax.figure
-    figure.savefig(buffer, **settings)
-    pyplot.close(figure)
-    return buffer.getvalue()
-
-
-def _number(value: float) -> str:
-    if math.isnan(value):
-        return ""
-    shown = f"{value:z,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:z.4g}"
-    return shown.replace("-", "\u2212")
+def _signed(numbers: str) -> str:
+    return re.sub("(?<!e)-", "\u2212", numbers)

@@ -1,70 +1,140 @@
-"""The report in words: the sentences that the page and the terminal share, and the summary."""
+"""The sentences that the page and the terminal share."""
 
-import math
-import textwrap
-from typing import TYPE_CHECKING, Any
+from collections import Counter
+from typing import Any
 
-if TYPE_CHECKING:
-    import pandas as pd
+import pandas as pd
 
-    from fusionitr.report.analysis import Report
-
-_WIDTH = 96
-_MOST_GROUPS = 20
+from fusionitr.inputs.covariates import counted
+from fusionitr.report.coefficients import RATIOS
+from fusionitr.report.findings import Findings
+from fusionitr.report.words import interval, named, number, percent, several
 
 
-def count(number: float, noun: str) -> str:
-    """A number with its noun.
-
-    >>> count(1, "arm"), count(1200, "row")
-    ('1 arm', '1,200 rows')
-    """
-    return f"{number:,.0f} {noun}{'s' * (number != 1)}"
-
-
-def percent(share: float) -> str:
-    """A share, never rounded to all or to none.
-
-    >>> [percent(share) for share in (0, 0.001, 0.5, 0.999, float("nan"))]
-    ['0%', '<1%', '50%', '>99%', '']
-    """
-    if math.isnan(share):
-        return ""
-    return "<1%" if 0 < share < 0.01 else ">99%" if 0.99 < share < 1 - 1e-12 else f"{share:.0%}"
+def finding(found: Findings) -> str:
+    """The groups of the fit."""
+    groups, arms = found.model.groups_, len(found.model.treatments_)
+    if len(groups) == 1:
+        return f"The fit puts all {arms:,} arms in one group."
+    if len(groups) == arms:
+        return f"The fit groups none of the {arms:,} arms."
+    listing = f": {several((named(g, groups) for g in groups), last=' and ')}" if arms <= 4 else ""
+    return f"The fit puts the {arms:,} arms in {len(groups):,} groups{listing}."
 
 
-def several(items: Any, most: int = 12) -> str:
-    """Labels or names, cut short if they are many."""
-    more = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(map(str, items[:most])) + more
-
-
-def finding(report: "Report") -> str:
-    """What the fit found."""
-    model = report.model
-    arms, groups = len(model.treatments_), len(model.groups_)
-    given = report.arms.loc[report.arms["recommended_share"] > 0, "arm"].tolist()
-    if groups == 1:
-        return (
-            f"No difference was found among the {arms:,} arms: they form one group. The rule gives "
-            f"everyone {given[0]}, only because no arm has more rows."
-        )
-    found = f"The {arms:,} arms fall into {groups:,} groups."
-    if groups == arms:
-        found = f"None of the {arms:,} arms were grouped, which does not show that they all differ."
+def rule(found: Findings) -> str:
+    """Who gets what."""
+    model, given = found.model, found.given
+    first = named([given.index[0]])
+    if not model.rule_.coef.any():
+        return f"The rule prefers {first} only because no arm has more rows."
+    start = "The rule gives"
+    if len(model.groups_) == 1:
+        start = "The rule still leans to the arm that is likelier to be best, and gives"
     if len(given) == 1:
-        rule = f"The rule gives {given[0]} to every one of these rows."
-    else:
-        rule = f"Which is best depends on {several(model.modifiers_, 6)}."
-    return f"{found} {rule}"
+        return f"{start} {first} to every one of these patients."
+    shares = [f"{named([arm])} to {percent(share)}" for arm, share in given.items()]
+    if len(given) > 4:
+        shares[3:] = [f"{len(given) - 3:,} other arms to {percent(given.iloc[3:].sum())}"]
+    by = several(found.modifiers["covariate"][found.modifiers["modifier"]], 5, " and ")
+    depending = f" Which is best depends on {by}." * bool(by)
+    return f"{start} {several(shares, last=' and ')} of these patients.{depending}"
 
 
-def cautions(model: Any, groups: "pd.DataFrame") -> list[str]:
+def verdict(found: Findings) -> str:
+    """Whether the rule is worth having. The value is of the folds' rules, which may differ."""
+    if (judged := found.evaluation) is None:
+        return "The rule's value was not estimated."
+    if not judged.value.defined:
+        return f"Refitted without each fold, the rule's value is undefined: {judged.value.reason}."
+    if len(found.given) == 1:
+        share = dict(judged.recommended_shares.items())[arm := found.given.index[0]]
+        others = (
+            f" Refitted without each fold, it gives {named([arm])} to {percent(share)} of them."
+        )
+        return "A rule of one arm gains nothing by tailoring." + others * bool(share < 1 - 1e-9)
+    gain, refitted = judged.gain, "Refitted without each fold and judged on it, the rule"
+    if gain.reason:
+        return f"The rule cannot be compared with the best single arm: {gain.reason}."
+    if gain.lower == gain.upper == 0:
+        return f"{refitted} is the same as giving everyone the best single arm."
+    does = "does better than" if gain.lower > 0 else "does worse than"
+    does = "is not shown to beat" if gain.lower <= 0 <= gain.upper else does
+    size, limits = interval(gain.estimate, gain.lower, gain.upper)
+    gained = f"gain {size}; 95% interval {limits}"
+    return f"{refitted} {does} giving everyone the best single arm ({gained})."
+
+
+def values(found: Findings) -> dict[str, str]:
+    """The cross-fitted values, by what they are the values of."""
+    if (judged := found.evaluation) is None:
+        return {}
+    chosen = Counter(judged.best_arms).most_common()
+    arms = several(f"{named([arm])} in {counted(times, 'fold')}" for arm, times in chosen)
+    return {
+        "The folds' rules": str(judged.value) if judged.value.defined else "undefined",
+        "Their single arms": f"{judged.best_arm_value}: {arms}",
+        "Gain": str(judged.gain) if judged.gain.defined else "undefined",
+    }
+
+
+def facts(model: Any) -> dict[str, str]:
+    """The model's own summary, less what :func:`certificate` says."""
+    return {k: fact for k, fact in model.summary().facts.items() if k not in ("Solver", "Verified")}
+
+
+def coefficients(found: Findings) -> str:
+    """What the coefficients are."""
+    ratio = RATIOS.get(found.model.rule_.link.kind, "effect")
+    other = "the mean of the arms" if found.control is None else named([found.control])
+    intervals = ", with 95% posterior intervals" * (found.model.rule_.draws is not None)
+    return f"The model's {ratio}s against {other}{intervals}"
+
+
+def regions(found: Findings) -> list[str]:
+    """Where the rule never gives an arm."""
+    return [
+        f"The rule never gives {named([arm])} where {where} ({percent(share)} of these patients), "
+        "since almost none of them received it."
+        for arm, where, share in found.regions.itertuples(index=False)
+    ]
+
+
+def alarms(found: Findings) -> list[str]:
+    """What must be seen to before the report is relied on."""
+    sentences = []
+    if found.verification.verdict == "failed":
+        sentences.append("The solver's answer failed its check. Do not rely on this fit.")
+    if found.objection:
+        sentences.append(f"Do not use this rule as it stands. Its value is {found.objection}.")
+    slips = [
+        (
+            f"the row at position {at}"
+            if found.source is None
+            else f"row {found.source.rows[at]} of the file"
+        )
+        + f" ({named([arm])}, outcome {number(outcome)})"
+        for at, arm, outcome in found.outliers.itertuples(index=False)
+    ]
+    if slips:
+        sentences.append(
+            "Left out of the whole analysis as a slip of the pen, being far beyond every other "
+            f"outcome: {several(slips)}. Check the data."
+        )
+    return sentences
+
+
+def cautions(arms: pd.DataFrame, groups: pd.DataFrame) -> list[str]:
     """What a reader must know about the fit."""
-    notes = []
-    if model.thin_arms_:
-        notes.append(f"Too few rows to place with confidence: {several(model.thin_arms_, 30)}.")
-    if loose := groups.loc[groups["together"] < 0.5, "group"].tolist():
+    notes, unknown = [], arms["estimated_value"].isna()
+    if len(thin := arms["arm"][arms["thin"]]):
+        notes.append(f"Too few rows to place with confidence: {several(thin, 30)}.")
+    if unknown.any() and not unknown.all():
+        notes.append(
+            "Not compared over all patients, being all but closed to some of them or not followed "
+            f"up to the horizon: {several(arms['arm'][unknown], 30)}."
+        )
+    if len(loose := groups.loc[groups["together"] < 0.5, "group"]):
         notes.append(
             "Unstable groups, whose arms were together in under half of the resamples: "
             f"{several(loose)}."
@@ -72,77 +142,17 @@ def cautions(model: Any, groups: "pd.DataFrame") -> list[str]:
     return notes
 
 
-def verdict(report: "Report") -> str:
-    """Whether the rule is worth having."""
-    if report.evaluation is None:
-        return "The rule's value was not estimated."
-    if not report.evaluation.value.defined:
-        return f"The rule's value is undefined: {report.evaluation.value.reason}."
-    gain = report.evaluation.gain
-    if gain.reason:
-        return f"The rule cannot be compared with the best single arm: {gain.reason}."
-    if gain.lower == gain.upper == 0:
-        return "On held-out rows the rule is the same as giving everyone the best single arm."
-    if gain.lower > 0 or gain.upper < 0:
-        side = "better" if gain.lower > 0 else "worse"
-        return f"On held-out rows the rule does {side} than giving everyone the best single arm."
-    return "On held-out rows the rule is not shown to beat giving everyone the best single arm."
+def verified(model: Any) -> str:
+    """What the check of ``solution_`` speaks of."""
+    if model.method_ == "averaging":
+        return (
+            "This is the convex solution behind the tree. The coefficients are a posterior mean, "
+            "which the check does not cover."
+        )
+    refit = "an unpenalised refit of its groups, which the check does not cover"
+    return f"The coefficients are {refit if model.refitted_ else 'this convex solution'}."
 
 
-def certificate(report: "Report") -> str:
-    """Whether the convex problem behind the groups was solved."""
-    check = report.verification
-    solution = check.solution
-    state = "converged" if solution.converged else "did NOT converge"
-    own = f"{solution.solver} {state}, with optimality residual {solution.kkt_residual:.1e}."
-    gap = f" Relative objective gap {check.gap:.1e}." if check.accurate else ""
-    return f"{check.summary}{gap} The solver {own}"
-
-
-def summary(report: "Report") -> str:
-    """The report for a terminal."""
-    model, lines = report.model, []
-
-    def add(label: str, words: Any) -> None:
-        start, indent = f"  {label:<19} ", " " * 22
-        wrapper = textwrap.TextWrapper(_WIDTH, start, indent, break_on_hyphens=False)
-        lines.append(wrapper.fill(str(words)))
-
-    if report.source is not None:
-        lines.append(report.source.description)
-        for role, columns in report.source.columns.groupby("role", sort=False):
-            label = str(role).capitalize()
-            for reading, alike in columns.groupby("reading", sort=False):
-                add(label, several(alike["column"].tolist(), 30) + f" ({reading})" * bool(reading))
-                label = ""
-        lines.append("")
-    lines.append(textwrap.fill(finding(report), _WIDTH))
-    for label, fact in model.summary().facts.items():
-        add(label, fact)
-    lines += ["", "Groups"]
-    for group in (
-        report.groups.nlargest(_MOST_GROUPS, "recommended_share").sort_index().itertuples()
-    ):
-        facts = [count(group.rows, "row"), f"recommended to {percent(group.recommended_share)}"]
-        if not math.isnan(group.together):
-            facts.append(f"together in {percent(group.together)} of resamples")
-        add(f"Group {group.group}", several(group.arms, 30))
-        add("", f"({'; '.join(facts)})")
-    if len(report.groups) > _MOST_GROUPS:
-        add("", f"and {len(report.groups) - _MOST_GROUPS:,} more, which the report lists")
-    lines += ["", textwrap.fill(verdict(report), _WIDTH)]
-    if (judged := report.evaluation) is not None:
-        add("Value of the rule", judged.value if judged.value.defined else "undefined")
-        add("Best single arm", f"{judged.best_arm_value}; on all rows it is {judged.best_arm}")
-        add("Gain", judged.gain if judged.gain.defined else "undefined")
-    lines += ["", "Check against the reference", *_indented(certificate(report), "  ")]
-    if report.notes:
-        lines += ["", "Notes", *(line for note in report.notes for line in _indented(note, "  - "))]
-    return "\n".join(lines)
-
-
-def _indented(words: str, start: str) -> list[str]:
-    indent = " " * len(start)
-    return textwrap.wrap(
-        words, _WIDTH, initial_indent=start, subsequent_indent=indent, break_on_hyphens=False
-    )
+def certificate(found: Findings) -> str:
+    """Whether the convex problem was solved, and what that covers."""
+    return f"{found.verification.summary} {verified(found.model)}"
