@@ -18,7 +18,7 @@ from pathlib import Path
 
 from fusionitr import SCAF, read_table, verify
 from fusionitr.files import table_bytes, write_folder
-from fusionitr.report.page import dendrogram_png
+from fusionitr.plots import plot_dendrogram
 
 parser = argparse.ArgumentParser(description="Group the 20 treatments of the PDX study.")
 parser.add_argument("folder", type=Path, help="with mice.csv and lines_screened_on_outcome.csv")
@@ -30,7 +30,7 @@ mice = read_table(arguments.folder / "mice.csv", ["line", "treatment", "y"])
 lines = read_table(arguments.folder / "lines_screened_on_outcome.csv")
 treated = mice[mice["treatment"] != "untreated"].merge(lines, on="line", validate="many_to_one")
 
-# All mice of a line carry the same tumour, so they must share a fold.
+# All mice of a line carry the same tumour, so they share an effect, and a fold.
 model = (SCAF.as_published if arguments.published else SCAF)(solver="fista", random_state=0)
 biomarkers = treated[lines.columns.drop("line")]
 model.fit(biomarkers, treated["y"], treated["treatment"], subject=treated["line"])
@@ -40,8 +40,8 @@ solution = model.solution_
 check = verify(solution.loss, solution.penalty, solution.lam, solution, solvers=("clarabel",))
 print(check)
 
-files = {"dendrogram.png": dendrogram_png(model), "pdx.csv": table_bytes(treated)}
-write_folder(arguments.out, files, overwrite=True)
+write_folder(arguments.out, {"pdx.csv": table_bytes(treated)}, overwrite=True)
+plot_dendrogram(model).figure.savefig(arguments.out / "dendrogram.png", dpi=150)
 print(
     f"\nWrote {arguments.out / 'dendrogram.png'}. For a full report, whose value is flattered:\n"
     f"  fusionitr fit {arguments.out / 'pdx.csv'} --outcome y --treatment treatment --subject line"

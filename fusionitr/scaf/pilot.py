@@ -19,7 +19,7 @@ from fusionitr.scaf import noise
 from fusionitr.scaf.averaging.chain import Chain, Posterior
 from fusionitr.scaf.averaging.prior import covariate_odds, make_prior
 from fusionitr.scaf.averaging.rows import Layout
-from fusionitr.scaf.balance import weights_matter
+from fusionitr.scaf.balance import assigned_by_more, weights_matter
 from fusionitr.scaf.curves import find_terms
 from fusionitr.scaf.outcome import Outcome
 from fusionitr.scaf.settings import Settings
@@ -152,6 +152,7 @@ class Pilot:
         likely = np.flatnonzero(posterior.modifies[self.table.block] > 0.5)
         columns = np.union1d([0], likely[np.argsort(-posterior.effect[likely].std(axis=1))][:10])
         residual = self.response - self.eta
+        always |= trial.propensity is not None and assigned_by_more(self.table, propensity)
         if always or weights_matter(self.table, columns, propensity, residual, self.weight):
             self.frequency = balancing
             self.settle()

@@ -57,7 +57,7 @@ def _tuned(
         score = bic(design, fits, grid)
         return score, np.nan * score, grid[_least(score, hierarchy)], "BIC"
     folds = make_folds(design.outcome.trial, settings.cv, rng)
-    score, parts = cross_validate(design, settings, folds, grid.lams)
+    score, parts = cross_validate(design, settings, folds, grid)
     gains = settings.criterion == "value" and not settings.smaller_is_better
     best = _least(-score if gains else score, hierarchy)
     name = "held-out IPW value" if settings.criterion == "value" else "held-out loss"

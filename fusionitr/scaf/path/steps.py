@@ -110,7 +110,7 @@ class Steps:
             return outcome.on(X, None, rows, design.weight, outcome.y - main)
         return outcome.on(X, main[rows, None], rows, design.weight)
 
-    def path(self, lams: Floats | None = None) -> Path:
+    def path(self, lams: Floats | None = None, **options: Any) -> Path:
         """Solve at these lambdas, or on a grid that holds the user's own."""
         settings, first, loss = self.settings, self.screened[1], self.loss(self.rows)
         penalty = (settings.penalty or PairwiseFusion()).bind(loss.treatments, loss.columns)
@@ -122,7 +122,7 @@ class Steps:
         if lams is None:
             lams = lambda_grid(loss, penalty, settings.n_lams, solver=settings.solver, start=first)
             lams = lams if settings.lam is None else np.union1d(lams, [settings.lam])[::-1]
-        return solve_path(loss, penalty, lams, settings.solver, start=first)
+        return solve_path(loss, penalty, lams, settings.solver, start=first, **options)
 
     def refit(self, solution: Solution, labels: Ints) -> Solution:
         """The loss's minimum with one row for each group: a fusion that is total within groups."""

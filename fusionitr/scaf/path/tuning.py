@@ -1,5 +1,7 @@
 """Scores of the path's lambdas: on held-out rows, or by BIC."""
 
+from typing import Any
+
 import numpy as np
 
 from fusionitr.errors import InputError
@@ -12,9 +14,11 @@ from fusionitr.scaf.settings import Settings
 from fusionitr.solvers import Path, Solution
 from fusionitr.solvers.complexity import degrees_of_freedom
 
+_FOLD_TOL = 1e-4  # of the augmented Lagrangian, whose last digits are dear and change no score
+
 
 def cross_validate(
-    design: Design, settings: Settings, folds: Ints, lams: Floats
+    design: Design, settings: Settings, folds: Ints, grid: Path
 ) -> tuple[Floats, Floats]:
     """Each lambda's held-out loss or normalised IPW value, and each fold's part in its error.
 
@@ -23,7 +27,8 @@ def cross_validate(
     """
     outcome = design.outcome
     y = on_scale(outcome.trial, outcome.horizon)[0].y if settings.criterion == "value" else None
-    tasks = [(design, settings, folds == k, lams, y) for k in range(folds.max() + 1)]
+    options = {"lams": grid.lams} | ({"tol": _FOLD_TOL} if grid[0].solver == "lagrangian" else {})
+    tasks = [(design, settings, folds == k, options, y) for k in range(folds.max() + 1)]
     results = list(parallel_map(_fold, tasks, settings.n_jobs))
     if not (found := [result for result in results if not isinstance(result, InputError)]):
         raise InputError(f"No fold of the rows can be fitted. {results[0]}")
@@ -45,12 +50,12 @@ def bic(design: Design, solutions: list[Solution], grid: Path) -> Floats:
 
 
 def _fold(
-    design: Design, settings: Settings, held_out: Bools, lams: Floats, y: Floats | None
+    design: Design, settings: Settings, held_out: Bools, options: dict[str, Any], y: Floats | None
 ) -> Floats | InputError:
     """For each lambda, the held-out rows' sum of weighted scores and their sum of weights."""
     steps, trial = Steps(design, ~held_out, settings), design.outcome.trial
     try:
-        solutions = list(path := steps.path(lams))
+        solutions = list(path := steps.path(**options))
         if settings.refit:
             by_groups = {s.labels.tobytes(): s for s in path}
             refits = {key: steps.refit(s, s.labels) for key, s in by_groups.items()}
