@@ -58,7 +58,7 @@ class Rule:
     regions : tuple of Region
         Where an arm had no patients. It is never given there.
     draws : (draws, M, columns) array or None
-        Posterior draws of ``main + coef``, less their mean, in the ``varying`` columns.
+        Posterior draws of ``main + coef``, less the rule's own, in the ``varying`` columns.
 
     Examples
     --------

@@ -255,7 +255,8 @@ class SCAF(BaseEstimator):
 
         self.method_ = "path" if settings.for_the_path else "averaging"
         self.rule_, self.treatments_, self.groups_ = rule, trial.treatments, rule.groups
-        self.coef_ = pd.DataFrame(rule.coef, arms, rule.columns)
+        shown = rule.varying | (np.arange(len(rule.columns)) <= trial.X.shape[1])
+        self.coef_ = pd.DataFrame(rule.coef, arms, rule.columns).loc[:, shown]
         importance = pd.Series(unit * fit.importance, covariates, name="importance")
         self.importance_ = importance.sort_values(ascending=False, kind="stable")
         self.modifiers_ = rule.modifiers

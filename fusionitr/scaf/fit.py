@@ -64,7 +64,7 @@ class Belief:
 
     partitions: Ints  # (sweeps, M)
     modifies: Floats  # for each covariate, the probability that it does
-    draws: Floats  # (draws, q, M) coefficients, less their mean
+    draws: Floats  # (draws, q, M) of the main effect plus each arm's
 
     @cached_property
     def together(self) -> Floats:
@@ -125,8 +125,11 @@ class Fit:
             rule.ranges[name] = (float(values.min()), float(values.max()))
         if self.belief is None:
             return rule
-        varies[0] = True
-        taken = change.tocsr()[np.flatnonzero(rule.varying)][:, varies]
-        count = max(_MOST_DRAWN // (taken.shape[0] * trial.n_arms), _LEAST_DRAWS)
-        draws = self.belief.draws[:: -(-len(self.belief.draws) // count), varies]
-        return replace(rule, draws=np.array([(taken @ draw).T for draw in draws]))
+        varies[0], every = True, self.belief.draws
+        count = max(_MOST_DRAWN // (rule.varying.sum() * trial.n_arms), _LEAST_DRAWS)
+        draws = every[:: -(-len(every) // count)] - (self.main[:, None] + self.effect)
+        draws[:, 0] += (
+            table.moments[0][~varies] @ draws[:, ~varies]
+        )  # these are held at their means
+        taken = change[:, varies].toarray()[rule.varying]
+        return replace(rule, draws=(taken @ draws[:, varies]).transpose(0, 2, 1).copy())

@@ -11,11 +11,11 @@ from fusionitr.inputs.learners import FittedModel
 from fusionitr.inputs.trial import Trial
 from fusionitr.losses import LeastSquares
 from fusionitr.propensity import Propensities, estimate_propensity
+from fusionitr.scaf.averaging.pilot import Pilot
 from fusionitr.scaf.averaging.readings import average
 from fusionitr.scaf.fit import Fit
 from fusionitr.scaf.outcome import Outcome, slips
 from fusionitr.scaf.path.method import follow_path
-from fusionitr.scaf.pilot import Pilot
 from fusionitr.scaf.settings import Settings
 
 

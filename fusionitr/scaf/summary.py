@@ -129,7 +129,7 @@ def _groups(model: Any) -> pd.DataFrame:
     ranked = [name for name in model.importance_.index if name in model.modifiers_]
     columns = list(dict.fromkeys([0, *(j for name in ranked for j in rule.columns_of(name))]))
     coef = member / member.sum(axis=1, keepdims=True) @ rule.coef[:, columns]
-    table = pd.DataFrame(coef, columns=model.coef_.columns[columns])
+    table = pd.DataFrame(coef, columns=[rule.columns[j] for j in columns])
     index = pd.RangeIndex(1, len(member) + 1, name="group")
     return pd.concat([pd.DataFrame(counts), table], axis=1).set_index(index)
 

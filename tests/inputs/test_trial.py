@@ -3,10 +3,12 @@ from dataclasses import fields
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from fusionitr.errors import InputError
 from fusionitr.inputs.covariates import Encoder
+from fusionitr.inputs.outcomes import default_horizon
 from fusionitr.inputs.trial import as_trial
 
 
@@ -161,3 +163,24 @@ def test_take_keeps_every_arm_and_renumbers_subjects(data):
 def test_a_float_array_is_not_copied():
     X = np.random.default_rng(0).normal(size=(20, 3))
     assert np.shares_memory(as_trial(X, X[:, 0], [0, 1] * 10).X, X)
+
+
+def test_arrow_categories_are_categories_and_dates_are_not():
+    coded = pd.Series(pd.arrays.ArrowExtensionArray(pa.array(list("abbb")).dictionary_encode()))
+    assert Encoder.fit(pd.DataFrame({"site": coded})).columns == ["site=a"]
+    with pytest.raises(InputError, match="holds dates"):
+        Encoder.fit(pd.DataFrame({"seen": ["2024-01-05", "2024-02-11"] * 5}))
+
+
+def test_a_table_of_propensities_may_close_an_arm_to_a_row():
+    table = [[0.5, 0.5, 0.0], [0.5, 0.5, 0.0], [0.2, 0.3, 0.5]]
+    assert as_trial(np.eye(3), range(3), list("abc"), table).propensity.tolist() == [0.5] * 3
+    with pytest.raises(InputError, match="0 or negative"):
+        as_trial(np.eye(3), range(3), list("cab"), table)
+
+
+def test_the_default_horizon_stops_where_an_arms_follow_up_does():
+    time = np.concatenate([np.arange(1, 101), np.arange(1, 101) / 4])
+    arm = np.repeat(["old", "late"], 100)
+    for event, horizon in ((np.ones(200), 80), (arm == "old", 22)):
+        assert default_horizon(as_trial(np.ones((200, 1)), time, arm, event=event)) == horizon

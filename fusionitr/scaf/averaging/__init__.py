@@ -1,1 +1,1 @@
-"""The averaging model: its ``prior``, its ``chain``, and the ``readings`` of its posterior."""
+"""The averaging model: its ``prior``, ``chain`` and ``pilot``, and the ``readings`` of it."""

@@ -18,7 +18,7 @@ LEVELS = LogNormal(0.05, np.log(0.2**2), 2.0)
 FRACTION = LogNormal(0.25, np.log(0.05), 1.0)
 STRAYS = (0.1, 5.0)
 MODIFIER_LEVEL, MODIFIER_SD = LogNormal(1.0, np.log(0.2**2), 2.0), 0.7
-MAIN_LEVEL, MAIN_SD = LogNormal(1.0, np.log(0.1**2), 2.5), 2.5
+MAIN_LEVEL, MAIN_SD = LogNormal(1.0, np.log(0.1**2), 2.5), 3.5
 NOISE_ROWS = 2.0
 """The prior of the noise's variance is worth this many rows."""
 

@@ -9,8 +9,8 @@ from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.losses import LeastSquares
 from fusionitr.penalties import PairwiseFusion
 from fusionitr.scaf.averaging.chain import Posterior
+from fusionitr.scaf.averaging.pilot import Pilot
 from fusionitr.scaf.fit import Belief, Fit, Hierarchy
-from fusionitr.scaf.pilot import Pilot
 from fusionitr.scaf.settings import Settings
 from fusionitr.scaf.table import Table
 from fusionitr.solvers import lambda_grid, solve_path
@@ -69,8 +69,9 @@ def _sample(pilot: Pilot, rng: np.random.Generator) -> tuple[Posterior, Belief]:
     def run(sweeps: float) -> tuple[Posterior, Belief]:
         posterior = chain.run(data, prior, int(min(sweeps, chain.affordable)), rng)
         modifies = (posterior.modifying @ pilot.table.membership.T > 0).mean(axis=0)
-        draws = posterior.draws - posterior.draws.mean(axis=0)
-        return posterior, Belief(groups_by_sweep(posterior, pilot.by_slopes), modifies, draws)
+        return posterior, Belief(
+            groups_by_sweep(posterior, pilot.by_slopes), modifies, posterior.draws
+        )
 
     chain.run(data, prior, min(SWEEPS, chain.affordable) // 10, rng)
     posterior, belief = run(SWEEPS)

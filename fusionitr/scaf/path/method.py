@@ -6,10 +6,10 @@ from scipy.special import gammaln
 
 from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.inputs.folds import make_folds
+from fusionitr.scaf.averaging.pilot import Pilot
 from fusionitr.scaf.fit import Fit, Hierarchy
 from fusionitr.scaf.path.steps import Design, Steps
 from fusionitr.scaf.path.tuning import bic, cross_validate
-from fusionitr.scaf.pilot import Pilot
 from fusionitr.scaf.settings import Settings
 from fusionitr.solvers import Solution
 

@@ -10,10 +10,10 @@ import pandas as pd
 from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.losses import LeastSquares, Loss, arm_moments
 from fusionitr.penalties import Log, PairwiseFusion
+from fusionitr.scaf.averaging.pilot import Pilot
 from fusionitr.scaf.outcome import Outcome
 from fusionitr.scaf.path.moments import Moments
 from fusionitr.scaf.path.screening import screen
-from fusionitr.scaf.pilot import Pilot
 from fusionitr.scaf.settings import Settings
 from fusionitr.scaf.table import Table
 from fusionitr.solvers import Path, Solution, lambda_grid, solve, solve_path
@@ -49,10 +49,12 @@ class Design:
         order = np.lexsort((-influence, posterior.modifies <= 0.5))
         order = order[sizes[order] <= room]
         kept = np.union1d([0], order[np.cumsum(sizes[order]) <= room])
-        standard = table.standardised(kept)
+        # A term may be a modifier only if the pilot finds that likely; the rest go last.
+        main_only = (kept >= len(sizes) - len(table.terms)) & (posterior.modifies[kept] <= 0.5)
+        standard = table.standardised(np.append(kept[~main_only], kept[main_only]))
         others = [part for part in (pilot.offset, pilot.strata_effects) if part.any()]
         columns = np.column_stack([standard.matrix, *others]) if others else standard.matrix
-        blocks = standard.block[: None if pilot.curved_effects else -len(standard.terms) or None]
+        blocks = standard.block[: len(standard.block) - main_only.sum()]
         working = (pilot.response, pilot.information)
         return cls(pilot.outcome, standard, columns, blocks, *working, weight, propensity)
 
