@@ -1,7 +1,9 @@
 """The ``fusionitr`` command. A subcommand's module is imported only when it is run."""
 
+import atexit
 import contextlib
 import functools
+import gc
 import importlib
 import io
 import os
@@ -40,6 +42,8 @@ class Commands(click.Group):
             formatter.write_dl(list(COMMANDS.items()))
 
     def main(self, *arguments: Any, **settings: Any) -> Any:
+        gc.set_threshold(200_000)  # the libraries load many lasting objects, which are no garbage
+        atexit.register(gc.freeze)  # nor need they be searched as Python exits
         try:  # patterns such as gene_* are for columns, so Click must not match them to files
             return super().main(*arguments, **settings, windows_expand_args=False)
         except OSError as error:  # such as a full disk behind standard output

@@ -107,9 +107,6 @@ def fit(file: Path, reading: "Reading", **given: Any) -> None:
         n_jobs=given["jobs"],
         progress=sys.stderr.isatty(),
     )
-    if slips := source.rows[report.model.outliers_].tolist():
-        rows = f"row{'s' * (len(slips) > 1)} {', '.join(map(str, slips))} of the file"
-        source.notes.insert(0, f"Check the outcome in {rows}: it was left out as a typing slip.")
     settings = {"command": _command(), "file's SHA-256": digest, **report.settings}
     report = replace(report, source=source, notes=source.notes + report.notes, settings=settings)
     report.save(out, given["force"])

@@ -56,7 +56,12 @@ def recommended(run, table):
 def test_the_command_gives_what_python_gives_and_labels_stay_text(run, trial):
     trial.assign(patient=np.arange(160) + 1000).to_csv("trial.csv", index=False)
     printed = run("fit", "trial.csv", *ROLES, "--folds", 2, "--resamples", 2, "--out", "out")
-    for line in ("age, dose (numbers)", "larger is better", "does better than", "with clarabel"):
+    for line in (
+        "age, dose (numbers)",
+        "larger is better",
+        "does better than",
+        "proved by duality",
+    ):
         assert line in printed
     assert "Left out 'patient'" in printed
     assert sorted(path.name for path in Path("out").iterdir()) == sorted(FILES)
@@ -263,7 +268,7 @@ def test_a_slip_is_named_by_its_row_in_the_file(fit, trial):
     trial.loc[2, "age"], trial.loc[7, "y"] = np.nan, 25_000
     result = fit(trial, "--drop-missing")
     assert result["groups"] == GROUPS
-    assert any("outcome in row 9 of the file" in note for note in result["notes"])
+    assert any("row 9 of the file" in note for note in result["notes"])
 
 
 def test_predict_gives_pythons_intervals_and_stops_far_outside_the_fitted_range(run, fit, trial):
