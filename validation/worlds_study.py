@@ -1,6 +1,6 @@
 """The default estimator away from the paper's scenarios, in the worlds of ``validation.worlds``.
 
-Its priors were chosen on seeds below 1,000; this study uses those from 20,000. With ``--release``,
+Its priors were chosen on seeds below 1,000; this study uses those from 30,000. With ``--release``,
 each run is paired with ``SCAF()`` of another checkout.
 """
 
@@ -114,7 +114,7 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=names, default=names)
     parser.add_argument("--release", metavar="FOLDER", help="a checkout to pair the runs with")
     parser.add_argument("--runs", type=int, help="for each world, in place of each part's own")
-    parser.add_argument("--first-seed", type=int, default=20_000)
+    parser.add_argument("--first-seed", type=int, default=30_000)
     args = parser.parse_args()
     study, first = Study.from_options("worlds", args), args.first_seed
     known = parts({"release": Release(args.release)} if args.release else {})

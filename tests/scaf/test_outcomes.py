@@ -16,7 +16,7 @@ from fusionitr.penalties import MCP, PairwiseFusion
 
 PAIRS = [["A", "B"], ["C", "D"]]
 N = 1500
-RNG = np.random.default_rng(0)
+RNG = np.random.default_rng(1)
 X = pd.DataFrame({"age": RNG.uniform(30, 80, N), "dose": 1e-3 * RNG.normal(size=N)})
 ARM = RNG.choice(list("ABCD"), N, p=[0.15, 0.35, 0.2, 0.3])
 FIRST = np.isin(ARM, PAIRS[0])
