@@ -76,7 +76,7 @@ def test_logs_as_people_save_them_give_the_same_recruits(run, log):
 
 
 def test_a_saved_rule_gives_the_groups_and_the_direction(run, log):
-    coef, ones = np.array([[1.0, 1], [-2, -2], [1, 1]]), np.ones(3)
+    coef, ones = np.array([[1.1, 0.9], [-2, -2], [0.9, 1.1]]), np.ones(3)
     rule = Rule(Encoder(["x"], {}), ARMS, coef, np.array([0, 1, 0]), ones / 3, np.arange(3), True)
     save_rule(rule, "fit/rule.json")
     design = run(
