@@ -2,7 +2,7 @@
 Not enough of the best arms
 ===========================
 
-Half of the patients would do best on one of five arms, but together these have places for a fifth.
+Two patients in five would do best on one of five arms, which have places for only one in five.
 We find who should get them, what another place is worth, and how to treat patients as they come.
 """
 

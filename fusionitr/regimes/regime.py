@@ -35,7 +35,7 @@ class Regime(BaseEstimator):
     Examples
     --------
     >>> from fusionitr import SCAF
-    >>> from fusionitr.datasets.two_stage import make_two_stage
+    >>> from fusionitr.datasets import make_two_stage
     >>> data = make_two_stage("delayed", 1000, arms=(4, 6), random_state=0)
     >>> regime = Regime([SCAF(random_state=0)] * 2).fit(data.X, data.rewards, data.treatment)
     >>> [model.groups_ for model in regime.models_]

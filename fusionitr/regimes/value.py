@@ -107,7 +107,7 @@ def regime_value(
 
     Examples
     --------
-    >>> from fusionitr.datasets.two_stage import make_two_stage
+    >>> from fusionitr.datasets import make_two_stage
     >>> data = make_two_stage("delayed", 3000, arms=(2, 3), random_state=0)
     >>> rules = [2, lambda X: data.world.best(X, stage=1)]
     >>> found = regime_value(rules, data.X, data.rewards, data.treatment, data.propensity)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from fusionitr import InputError
+from fusionitr import SCAF, InputError
 from fusionitr.allocation import next_recruits, simulate_trial
 from fusionitr.allocation.policies import POLICIES
 
@@ -172,3 +172,22 @@ def test_rows_that_are_alike_by_chance_are_different_patients(log):
     assert recruit(pending).so_far["patients"].sum() == 180
     numbered_by_site = log.assign(patient=np.arange(150) % 50, code=range(150))
     assert recruit(numbered_by_site, identifier="code").so_far["patients"].sum() == 150
+
+
+def test_the_logged_probabilities_keep_a_fit_from_taking_drift_for_an_effect():
+    clock = iter(range(900))
+
+    def drifting(rng, subpopulation, arm):
+        """The arms are equal, but arm 1 grows noisy, and so is favoured, just as outcomes rise."""
+        late = next(clock) >= 450
+        return 2 * late + rng.normal(size=len(arm)) * np.where(arm == late, 3, 1)
+
+    log = simulate_trial(np.zeros((2, 2)), 1, 900, runs=1, record=1, outcomes=drifting).log()
+    X = log[["subpopulation"]].astype(str)
+
+    def effect(propensity):
+        model = SCAF(random_state=0).fit(X, log["outcome"], log["treatment"], propensity)
+        return abs(np.diff(model.predict_outcome(X)).mean())
+
+    assert effect(log["treatment_probability"]) < 0.3
+    assert effect(None) > 0.5

@@ -6,7 +6,7 @@ import pytest
 from sklearn.base import BaseEstimator
 
 from fusionitr import SCAF, InputError
-from fusionitr.datasets.two_stage import make_two_stage
+from fusionitr.datasets import make_two_stage
 from fusionitr.evaluation import RidgeRule
 from fusionitr.files.regimes import load_regime, save_regime
 from fusionitr.plots.regime import plot_regime

@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 from fusionitr import InputError
-from fusionitr.datasets.two_stage import make_two_stage
+from fusionitr.datasets import make_two_stage
 from fusionitr.evaluation import RidgeRule, rule_value
 from fusionitr.regimes import Regime, regime_value
 
