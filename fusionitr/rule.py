@@ -279,8 +279,12 @@ class Rule:
             Region(region.arm, tuple((place[j], low, high) for j, low, high in region.bounds))
             for region in self.regions
         )
-        changes = {"terms": terms, "regions": regions, "main": None if main is None else main[used]}
-        return replace(self, encoder=self.encoder.on(names), coef=self.coef[:, used], **changes)
+        encoder, coef, main = (
+            self.encoder.on(names),
+            self.coef[:, used],
+            None if main is None else main[used],
+        )
+        return replace(self, encoder=encoder, coef=coef, terms=terms, main=main, regions=regions)
 
     def _covariates(self, used: Bools) -> list[str]:
         """The covariates behind these columns of ``coef``."""

@@ -57,7 +57,7 @@ def enumeration(seed: int, sweeps: int, n: int = 36) -> dict[str, float]:
     X, own = table.matrix, arm[:, None] == arm
     y = np.where(arm % 2, 0.5, -0.5) * (X[:, 0] + X[:, 1]) + X[:, 2] + rng.normal(size=n)
     intercept, levels, fraction, slope, main = 0.3, 0.2, 0.25, 0.4, 0.5
-    prior = make_prior(ARMS, np.zeros(4), 3, 1.0, dispersion=False, by_slopes=False)._replace(
+    prior = make_prior(table, np.zeros(4), 1.0, dispersion=False, by_slopes=False)._replace(
         intercept=LogNormal(0.7, np.log(intercept), 1e-4),
         levels=LogNormal(0.3, np.log(levels), 1e-4),
         fraction=LogNormal(0.4, np.log(fraction), 1e-4),
@@ -101,7 +101,7 @@ def from_the_prior(seed: int, sweeps: int, n: int = 90) -> pd.DataFrame:
     rng = np.random.default_rng(seed)
     table, _ = design(rng, n, category=True)
     layout = Layout(table, rng.permutation(n) // 5)
-    prior = make_prior(ARMS, np.zeros(4), 3, 1.0, dispersion=True, by_slopes=False)
+    prior = make_prior(table, np.zeros(4), 1.0, dispersion=True, by_slopes=False)
 
     def variance(given: LogNormal) -> float:
         return rng.lognormal(given.mean, given.sd) * (rng.random() < given.chance)

@@ -93,22 +93,21 @@ def compare_penalties(
     {'l1': 2, 'l2': 2}
     """
     named = _named(penalties)
-    data = (X, y, treatment, propensity, subject, sample_weight)
+    data: dict[str, Any] = {"X": X, "y": y, "treatment": treatment, "propensity": propensity}
+    data |= {"subject": subject, "sample_weight": sample_weight}
+    data |= {"event": event, "exposure": exposure}
     template = SCAF() if model is None else clone(model)
     rng = as_generator(template.random_state if random_state is None else random_state)
-    outcome = {"event": event, "exposure": exposure}
-    trial, seed = as_trial(*data, **outcome, missing=template.missing), int(rng.integers(2**31))
+    trial, seed = as_trial(**data, missing=template.missing), int(rng.integers(2**31))
     if template.random_state is None:
         template.set_params(random_state=seed)
 
     models, evaluations, rows = {}, {}, []
     for name, penalty in named.items():
         learner = clone(template).set_params(penalty=penalty)
-        evaluations[name] = own = cross_fitted_value(
-            learner, *data, **outcome, random_state=seed, **options
-        )
+        evaluations[name] = own = cross_fitted_value(learner, **data, random_state=seed, **options)
         began = time.perf_counter()
-        models[name] = learner.fit(*data, **outcome)
+        models[name] = learner.fit(**data)
         seconds, first = time.perf_counter() - began, next(iter(evaluations.values()))
         paired = summarise(trial, own.linearised - first.linearised, own.value.level, "")
         rows.append(

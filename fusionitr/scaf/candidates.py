@@ -44,7 +44,7 @@ class Candidates:
             kinds.extend([kind] * len(pairs))
 
         for line in (lines[k] for k in numeric):
-            knots = self._quantiles(line.column, self.spacing * np.arange(1, count + 1))
+            knots = self._quantiles(line.column, np.arange(1, count + 1) / (count + 1))
             steps, ends = self._add(line, "step", knots), self._add(line, "until", knots)
             hinges = self._add(line, "below", knots[: count // 2])
             hinges += self._add(line, "above", knots[count // 2 :])

@@ -49,9 +49,8 @@ def find_terms(
     room = min(MOST_TERMS, int(trial.weight.sum() / 10)) - len(table.terms)
     if not len(chosen) or room <= 0:
         return {}
-    columns = np.searchsorted(
-        trial.encoder.blocks, [table.covariates[b][0] for b in table.block[chosen]]
-    )
+    behind = [table.covariates[b][0] for b in table.block[chosen]]
+    columns = np.searchsorted(trial.encoder.blocks, behind)
     rows = table.sample(_ENTRIES // (10 * len(columns) + 600))
     X, root = trial.X[rows], np.sqrt(weight[rows])
     present = table.dense(rows, np.r_[0, chosen, covariates : len(table.block)])
@@ -73,14 +72,15 @@ def find_terms(
         odds = (search.evidence(values).max(axis=0) + candidates.log_odds).round(6)
         if odds.max() < _LEAST_ODDS:
             break
+        # A kind's best candidate may overtake another's once its knots are refined.
         near = odds >= odds.max() - abs(odds.max()) / 2
         leaders = [
             int(np.argmax(np.where(candidates.kind == k, odds, -np.inf)))
             for k in np.unique(candidates.kind[near])
         ]
-        _, index, term, chosen = max(map(refined, leaders), key=lambda option: option[0])
+        _, index, term, column = max(map(refined, leaders), key=lambda option: option[0])
         found[term] = candidates.log_odds[index]
-        search.take(chosen, values)
+        search.take(column, values)
     return found
 
 

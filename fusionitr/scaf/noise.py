@@ -33,11 +33,13 @@ def _variances(table: Table, residual: Floats, main: Floats, columns: Ints) -> F
     spread that chance explains.
     """
     trial, rows = table.trial, table.sample(_MOST_ROWS)
-    weight, gaps = trial.weight[rows], [] if trial.gaps is None else trial.gaps.T
-    fixed = [trial.arm, *(own.view(np.uint8) for own in gaps if own.any())]
+    weight, fixed = trial.weight[rows], [trial.arm]
+    if trial.gaps is not None:
+        fixed += [own.astype(np.intp) for own in trial.gaps.T if own.any()]
     values = np.column_stack([main[rows], table.dense(rows, columns)]).round(7)
     edges = np.quantile(values, _EDGES, axis=0, weights=weight, method="inverted_cdf").T
-    codes = [*(code[rows] for code in fixed), *map(np.searchsorted, edges, values.T)]
+    codes = [code[rows] for code in fixed]
+    codes += [own.searchsorted(numbers) for own, numbers in zip(edges, values.T, strict=True)]
 
     def code_of_all_rows(factor: int) -> Ints:
         if (k := factor - len(fixed)) < 0:
@@ -82,7 +84,7 @@ def _levene(code: Ints, size: Floats, weight: Floats) -> tuple[float, int]:
     counts, size = np.bincount(code, weight), size - np.average(size, weights=weight)
     between = (np.bincount(code, weight * size)[counts > 0] ** 2 / counts[counts > 0]).sum()
     chi2 = weight.sum() * between / max(weight @ size**2, 1e-300)
-    return chi2, max(np.count_nonzero(counts) - 1, 1)
+    return chi2, max(int(np.count_nonzero(counts)) - 1, 1)
 
 
 def cells(trial: Trial) -> Ints | None:

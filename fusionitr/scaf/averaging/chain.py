@@ -114,7 +114,8 @@ class Chain:
         (q, arms), self.state = state.effect.shape, state
         draws = min(sweeps, int(np.clip(_MOST_DRAWN / (q * arms), 20, _DRAWS)))
         record = Record(
-            *(np.zeros(part.shape) for part in (state.main, state.effect)),
+            np.zeros(state.main.shape),
+            np.zeros(state.effect.shape),
             np.zeros((sweeps, len(table.covariates)), bool),
             np.zeros(len(state.scalars)),
             np.empty((sweeps, arms), np.intp),

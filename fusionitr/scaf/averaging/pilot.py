@@ -34,7 +34,9 @@ class Pilot:
     """The weighted least-squares problem that stands for the trial, revised round by round.
 
     A row's weight is its ``frequency``, which may balance the arms' patients, times its
-    ``information`` under the loss, its ``precision`` and its subject's ``discount``.
+    ``information`` under the loss, its ``precision`` and its subject's ``discount``. ``response`` is
+    the loss's working response at the predictor ``eta``, ``offset`` a regressor's part of that, and
+    ``unit`` the variance by which the priors are scaled.
     """
 
     def __init__(self, outcome: Outcome, settings: Settings) -> None:
@@ -51,11 +53,8 @@ class Pilot:
             self.discount = noise.discount(self.cell, trial.weight, 1.0)
         self.eta, self.offset = outcome.start(), np.zeros(len(trial))
         self.response, self.information = outcome.working(self.eta)
-        self.unit = self.total = 1.0
-        if not outcome.has_link:
-            self.unit = self.total = (
-                float(np.cov(self.response, ddof=0, aweights=trial.weight)) or 1.0
-            )
+        variance = float(np.cov(self.response, ddof=0, aweights=trial.weight))
+        self.unit = self.total = 1.0 if outcome.has_link else variance or 1.0
         self.strata, subject = randomisation_strata(trial), trial.subject
         if self.strata is not None:  # they take effects as subjects do, or with them
             both = self.strata + (0 if subject is None else subject * (self.strata.max() + 1))
@@ -72,19 +71,15 @@ class Pilot:
         """For each row, the mean effect of its period of randomisation."""
         if self.strata is None:
             return np.zeros(len(self.eta))
-        return (np.bincount(self.strata, self.posterior.subjects) / np.bincount(self.strata))[
-            self.strata
-        ]
+        means = np.bincount(self.strata, self.posterior.subjects) / np.bincount(self.strata)
+        return means[self.strata]
 
     def problem(self) -> tuple[Data, Prior]:
         """What the sampler is given."""
         rows = float(np.sum(self.frequency * self.discount))
         data = self.chain.layout.data(self.response - self.offset, self.weight, rows)
-        arms, dispersion = self.table.trial.n_arms, self.outcome.has_dispersion
-        covariates = len(self.log_odds) - len(self.table.terms) - 1
-        return data, make_prior(
-            arms, self.log_odds, covariates, self.unit, dispersion, self.by_slopes
-        )
+        scale = (self.unit, self.outcome.has_dispersion)
+        return data, make_prior(self.table, self.log_odds, *scale, self.by_slopes)
 
     def fitted(self, posterior: Posterior) -> Floats:
         return self.table.predictor(posterior.coef) + posterior.subjects + self.offset
@@ -92,14 +87,14 @@ class Pilot:
     def settle(self) -> None:
         """Fit and revise, until no more terms are called for and the weights stand still."""
         apart = True
-        for _ in range(_MOST_ROUNDS):
+        for rounds_left in reversed(range(_MOST_ROUNDS)):
             data, prior = self.problem()
             if apart:
                 self.chain.run(data, prior, _SWEEPS, self.rng, regroup=False)
             self.chain.run(data, prior, _SWEEPS, self.rng)
             self.posterior = self.chain.run(data, prior, _SWEEPS, self.rng)
             moved = self._expand(self.fitted(self.posterior))
-            apart = moved < 3 * _SETTLED and self._add_terms()
+            apart = rounds_left > 0 and moved < 3 * _SETTLED and self._add_terms()
             if not apart and moved < _SETTLED:
                 return
 
@@ -111,15 +106,14 @@ class Pilot:
             self.unit = max(self.posterior.noise, 1e-2 * self.total)
         if self.outcome.loss is not LeastSquares:
             self.response, self.information = self.outcome.working(self.eta)
-            moved = np.sqrt(np.average(step**2, weights=self.weight) / self.unit)
+            moved = float(np.sqrt(np.average(step**2, weights=self.weight) / self.unit))
         if self.cell is not None:
             residual = self.response - self.offset - self.chain.last_predictor()
             rho = noise.correlation(self.cell, trial.weight, residual, self.information)
             before, self.discount = self.discount, noise.discount(self.cell, trial.weight, rho)
-            moved = max(
-                moved, abs(np.log(trial.weight @ self.discount / (trial.weight @ before))) / 2
-            )
-        return float(moved)
+            worth = trial.weight @ self.discount / (trial.weight @ before)
+            moved = max(moved, abs(float(np.log(worth))) / 2)
+        return moved
 
     def _add_terms(self) -> bool:
         in_main, in_effects = self.curved_main, self.curved_effects
@@ -167,15 +161,13 @@ class Pilot:
         order = shuffled_rows(self.outcome.trial, rng)
         weight = self.frequency * self.information if self.outcome.has_link else self.frequency
         trial = replace(self.outcome.trial, weight=weight).take(order)
-        residual = (self.response - self.eta)[order].round(
-            9
-        )  # no rounding may settle a tree's ties
+        residual = (self.response - self.eta)[order].round(9)  # or units settle a tree's ties
         folds, learned = make_folds(trial, 4, rng), np.empty(len(order))
         for fold in range(folds.max() + 1):
             model = fit_model(regressor, trial.take(folds != fold), residual[folds != fold], rng)
             learned[folds == fold] = model.predict(trial.X[folds == fold])
-        share = (trial.weight * learned) @ residual / ((trial.weight * learned) @ learned + 1e-300)
-        share = float(np.clip(share, 0, 2))
+        weighted = trial.weight * learned
+        share = float(np.clip(weighted @ residual / (weighted @ learned + 1e-300), 0, 2))
         self.offset[order] = share * learned
         self.settle()
         return fit_model(regressor, trial, residual, rng), share

@@ -14,19 +14,25 @@ CONCENTRATION = LogNormal(1.0, np.log(0.3), 1.4)
 SHARE = (0.5, 1.0)
 """The beta prior of the share of the covariates that are modifiers."""
 INTERCEPT = LogNormal(0.7, np.log(0.3**2), 2.0)
+"""The variance of the groups' intercepts."""
 LEVELS = LogNormal(0.05, np.log(0.2**2), 2.0)
+"""The further variance of the intercepts of a group's arms."""
 FRACTION = LogNormal(0.25, np.log(0.05), 1.0)
+"""The variance of the arms' deviations, over that of the centres."""
 STRAYS = (0.03, 10.0)
+"""The beta prior of the share of deviations that have the centres' variance as well."""
 MODIFIER_LEVEL, MODIFIER_SD = LogNormal(1.0, np.log(0.2**2), 2.0), 0.7
+"""The level around which the variances of the modifiers' centres lie, and their log's spread."""
 MAIN_LEVEL, MAIN_SD = LogNormal(1.0, np.log(0.1**2), 2.5), 3.5
+"""The same for the main effect, in which one covariate may dwarf all others."""
 NOISE_ROWS = 2.0
 """The prior of the noise's variance is worth this many rows."""
 
 
 def make_prior(
-    arms: int, log_odds: Floats, covariates: int, unit: float, dispersion: bool, by_slopes: bool
+    table: Table, log_odds: Floats, unit: float, dispersion: bool, by_slopes: bool
 ) -> Prior:
-    """The prior for blocks with these log odds of being modifiers, the ``covariates`` first.
+    """The prior for a table whose blocks have these log odds of being modifiers.
 
     ``unit`` is the variance that stands for the noise's. Without ``dispersion`` the noise's
     variance is known to be 1. Grouped ``by_slopes``, each arm has its own intercept.
@@ -39,9 +45,9 @@ def make_prior(
     if by_slopes:
         intercept, levels = intercept._replace(chance=0.0), intercept
     return Prior(
-        partitions=partition_weights(arms),
+        partitions=partition_weights(table.trial.n_arms),
         log_odds=log_odds,
-        covariates=covariates,
+        covariates=len(table.covariates) - len(table.terms) - 1,
         share=SHARE,
         intercept=scaled(intercept),
         levels=scaled(levels),

@@ -20,9 +20,7 @@ LOOSE = 1 / 3
 FALSE_MERGE = 0.3
 """The cost of putting two unlike arms in one group. Parting two like ones costs 1 less this."""
 NEGLIGIBLE = 0.1
-"""Arms are tied if they differ by less than this share of the typical difference between arms,"""
-UNSURE = 1.0
-"""and by less than this many standard errors of one arm's mean."""
+"""Tied arms differ by less than this share of the typical difference, and one standard error."""
 UNUSED = 0.002
 """The share of the effects' variance that the rule gives up, so as to need fewer covariates."""
 SWEEPS = 1_000
@@ -55,9 +53,7 @@ def average(pilot: Pilot, settings: Settings, rng: np.random.Generator) -> Fit:
         labels,
         hierarchy.solution_with(labels),
         tuning.assign(chosen=tuning["n_groups"] == count),
-        "expected loss under the posterior"
-        if settings.n_groups is None
-        else "fixed number of groups",
+        "fixed number of groups" if settings.n_groups else "expected loss under the posterior",
         belief=belief,
     )
 
@@ -69,9 +65,8 @@ def _sample(pilot: Pilot, rng: np.random.Generator) -> tuple[Posterior, Belief]:
     def run(sweeps: float) -> tuple[Posterior, Belief]:
         posterior = chain.run(data, prior, int(min(sweeps, chain.affordable)), rng)
         modifies = (posterior.modifying @ pilot.table.membership.T > 0).mean(axis=0)
-        return posterior, Belief(
-            groups_by_sweep(posterior, pilot.by_slopes), modifies, posterior.draws
-        )
+        partitions = groups_by_sweep(posterior, pilot.by_slopes)
+        return posterior, Belief(partitions, modifies, posterior.draws)
 
     chain.run(data, prior, min(SWEEPS, chain.affordable) // 10, rng)
     posterior, belief = run(SWEEPS)
@@ -116,19 +111,16 @@ def _expected_losses(hierarchy: Hierarchy, together: Floats) -> pd.DataFrame:
     tree, pairs = hierarchy.tree, len(together) * (len(together) - 1)
     merging, parting = FALSE_MERGE * (1 - together), (1 - FALSE_MERGE) * together
     costs = [np.where(cut[:, None] == cut, merging, parting).sum() / pairs for cut in tree.levels]
-    return pd.DataFrame(
-        {"lam": tree.heights, "n_groups": tree.levels.max(axis=1) + 1, "score": costs}
-    )
+    return pd.DataFrame({"lam": tree.heights, "n_groups": hierarchy.counts, "score": costs})
 
 
 def _without_negligible_blocks(table: Table, posterior: Posterior) -> Floats:
     """The posterior mean, with the least of the unlikely modifiers held at their means."""
     effect = posterior.effect
     spread, whole = table.spread(effect, table.by_block), np.mean(table.distances(effect) ** 2) / 2
-    order = np.argsort(np.where(posterior.modifies > 0.5, np.inf, spread), kind="stable")
-    unused = order[
-        (np.cumsum(spread[order]) <= UNUSED * whole) & (posterior.modifies[order] <= 0.5)
-    ]
+    unlikely = np.flatnonzero(posterior.modifies <= 0.5)
+    order = unlikely[np.argsort(spread[unlikely], kind="stable")]
+    unused = order[np.cumsum(spread[order]) <= UNUSED * whole]
     dropped = np.isin(table.block, unused) & (table.block > 0)
     kept = np.where(dropped[:, None], 0.0, effect)
     kept[0] += table.moments[0][dropped] @ (effect - effect.mean(axis=1, keepdims=True))[dropped]
@@ -138,7 +130,7 @@ def _without_negligible_blocks(table: Table, posterior: Posterior) -> Floats:
 def _ties(table: Table, effect: Floats, labels: Ints, error: float) -> Ints:
     """Sets of arms within a group whose effects all differ negligibly."""
     distance = table.distances(effect)
-    tolerance = min(NEGLIGIBLE * np.sqrt(np.mean(distance**2)), UNSURE * error)
+    tolerance = min(NEGLIGIBLE * np.sqrt(np.mean(distance**2)), error)
     distance[labels[:, None] != labels] += tolerance + 1
     merges = linkage(squareform(distance, checks=False), "complete")
     return np.asarray(fcluster(merges, tolerance, "distance") - 1)

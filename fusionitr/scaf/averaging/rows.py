@@ -89,7 +89,7 @@ class Layout:
             block *= np.sqrt(weight[part, None])
             gram += block.T @ block
         gram[np.diag_indices_from(gram)] += 1e-11 * gram.diagonal() + 1e-100
-        return np.linalg.cholesky(gram).T
+        return np.asarray(np.linalg.cholesky(gram).T)
 
     @cached_property
     def _nested(self) -> tuple[Ints, Ints, Floats]:
