@@ -11,13 +11,13 @@ import pandas as pd
 from scipy.special import gammaln, softmax
 
 from fusionitr.inputs.arrays import Floats, Ints
+from fusionitr.inputs.table import Table
 from fusionitr.inputs.trial import as_trial
 from fusionitr.kernels.gibbs_model import FLAT, LogNormal, Prior
 from fusionitr.scaf.averaging.chain import Chain, Posterior
 from fusionitr.scaf.averaging.prior import CONCENTRATION, ONE_GROUP, make_prior
 from fusionitr.scaf.averaging.readings import LOOSE, groups_by_sweep
 from fusionitr.scaf.averaging.rows import Layout
-from fusionitr.scaf.table import Table
 from validation.harness import Study, options
 
 ARMS = 6

@@ -10,10 +10,10 @@ from scipy.linalg import orth
 from scipy.special import logsumexp
 
 from fusionitr.inputs.arrays import Floats, Ints
+from fusionitr.inputs.candidates import Candidates
+from fusionitr.inputs.table import Table
 from fusionitr.inputs.terms import Term
 from fusionitr.inputs.trial import Trial
-from fusionitr.scaf.candidates import Candidates
-from fusionitr.scaf.table import Table
 
 MOST_TERMS = 40
 _MOST_CURVED = 100  # covariates, the most influential first

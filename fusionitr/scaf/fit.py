@@ -9,9 +9,9 @@ import pandas as pd
 from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.inputs.regions import Region
+from fusionitr.inputs.table import Table
 from fusionitr.rule import Rule
 from fusionitr.scaf.outcome import Outcome
-from fusionitr.scaf.table import Table
 from fusionitr.solvers import Path, Solution
 from fusionitr.tree import ClusterTree, cluster_tree, refine_path
 

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.special import chdtrc, chdtri
 
 from fusionitr.inputs.arrays import Floats, Ints
+from fusionitr.inputs.table import Table
 from fusionitr.inputs.trial import Trial
-from fusionitr.scaf.table import Table
 
 _LEVEL = 0.01  # the chance that equal noise is taken for unequal
 _EDGES = np.array([0.1, 0.3, 0.5, 0.7, 0.9, 0.97]) + 1e-7  # quantiles that cut a number into bands

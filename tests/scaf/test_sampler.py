@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import gammaln
 
+from fusionitr.inputs.table import Table
 from fusionitr.inputs.trial import as_trial
 from fusionitr.scaf.averaging.prior import ONE_GROUP, partition_weights
 from fusionitr.scaf.averaging.rows import Layout
-from fusionitr.scaf.table import Table
 from validation.sampler import calibration, enumeration, from_the_prior, partitions
 
 

@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from fusionitr.inputs.arrays import Bools, Floats, Ints
+from fusionitr.inputs.table import Table
 from fusionitr.kernels.gibbs import Record, run_chain
 from fusionitr.kernels.gibbs_model import FLAT, NOISE, Data, Prior, State
 from fusionitr.scaf.averaging.rows import Layout
-from fusionitr.scaf.table import Table
 
 LEAST_SWEEPS, MOST_SWEEPS = 200, 8_000
 """A chain can afford as many sweeps as read ``_READINGS`` numbers in all, within these bounds."""

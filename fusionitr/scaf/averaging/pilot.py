@@ -11,19 +11,19 @@ import numpy as np
 from fusionitr.inputs.arrays import Floats
 from fusionitr.inputs.folds import make_folds, shuffled_rows
 from fusionitr.inputs.learners import FittedModel, fit_model
+from fusionitr.inputs.table import Table
 from fusionitr.kernels.gibbs_model import Data, Prior
 from fusionitr.losses import LeastSquares
 from fusionitr.propensity import balancing_weights
+from fusionitr.propensity.misfit import assigned_by_more, weights_matter
 from fusionitr.propensity.strata import randomisation_strata
 from fusionitr.scaf import noise
 from fusionitr.scaf.averaging.chain import Chain, Posterior
 from fusionitr.scaf.averaging.prior import covariate_odds, make_prior
 from fusionitr.scaf.averaging.rows import Layout
-from fusionitr.scaf.balance import assigned_by_more, weights_matter
 from fusionitr.scaf.curves import find_terms
 from fusionitr.scaf.outcome import Outcome
 from fusionitr.scaf.settings import Settings
-from fusionitr.scaf.table import Table
 
 _SWEEPS = 25  # of each of a run's three stages: with the arms apart, settling, and measuring
 _MOST_ROUNDS = 8

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.special import gammaln, logsumexp
 
 from fusionitr.inputs.arrays import Floats
+from fusionitr.inputs.table import Table
 from fusionitr.kernels.gibbs_model import LogNormal, Prior
-from fusionitr.scaf.table import Table
 
 ONE_GROUP = 0.42
 """The probability that all arms share a centre. If not, a Chinese restaurant process seats them"""

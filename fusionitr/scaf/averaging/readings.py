@@ -6,13 +6,13 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
 
 from fusionitr.inputs.arrays import Floats, Ints
+from fusionitr.inputs.table import Table
 from fusionitr.losses import LeastSquares
 from fusionitr.penalties import PairwiseFusion
 from fusionitr.scaf.averaging.chain import Posterior
 from fusionitr.scaf.averaging.pilot import Pilot
 from fusionitr.scaf.fit import Belief, Fit, Hierarchy
 from fusionitr.scaf.settings import Settings
-from fusionitr.scaf.table import Table
 from fusionitr.solvers import lambda_grid, solve_path
 
 LOOSE = 1 / 3

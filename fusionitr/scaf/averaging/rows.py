@@ -9,8 +9,8 @@ from scipy import sparse
 
 from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.inputs.learners import chunks
+from fusionitr.inputs.table import Table
 from fusionitr.kernels.gibbs_model import Data
-from fusionitr.scaf.table import Table
 
 _SPANNING = 1.1  # subjects get effects if they have at least this many different arms on average
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fusionitr.inputs.arrays import Floats, Ints
+from fusionitr.inputs.table import Table
 from fusionitr.losses import LeastSquares, Loss, arm_moments
 from fusionitr.penalties import Log, PairwiseFusion
 from fusionitr.scaf.averaging.pilot import Pilot
@@ -15,7 +16,6 @@ from fusionitr.scaf.outcome import Outcome
 from fusionitr.scaf.path.moments import Moments
 from fusionitr.scaf.path.screening import screen
 from fusionitr.scaf.settings import Settings
-from fusionitr.scaf.table import Table
 from fusionitr.solvers import Path, Solution, lambda_grid, solve, solve_path
 
 _RIDGE = 1.0  # in rows, of the unfused fit that gives the adaptive weights

@@ -13,8 +13,8 @@ from scipy.special import fdtrc
 
 from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.inputs.learners import chunks
+from fusionitr.inputs.table import Table
 from fusionitr.losses import arm_moments
-from fusionitr.scaf.table import Table
 
 _LEVEL = 0.05
 _UNEXPLAINED = 0.25  # of the log propensity's variance within arms
