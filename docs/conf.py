@@ -26,7 +26,8 @@ myst_heading_anchors = 3
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 autodoc_default_options = {  # scikit-learn plants these in every estimator
-    "exclude-members": "set_fit_request, set_predict_request, set_predict_proba_request"
+    "exclude-members": "set_fit_request, set_predict_request, set_predict_proba_request, "
+    "set_score_request"
 }
 napoleon_use_param = False  # types are prose here, and must not be looked up
 napoleon_custom_sections = [("Attributes", "params_style")]

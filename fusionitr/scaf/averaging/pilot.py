@@ -34,9 +34,9 @@ class Pilot:
     """The weighted least-squares problem that stands for the trial, revised round by round.
 
     A row's weight is its ``frequency``, which may balance the arms' patients, times its
-    ``information`` under the loss, its ``precision`` and its subject's ``discount``. ``response`` is
-    the loss's working response at the predictor ``eta``, ``offset`` a regressor's part of that, and
-    ``unit`` the variance by which the priors are scaled.
+    ``information`` under the loss, its ``precision`` and its subject's ``discount``.
+    ``response`` is the loss's working response at the predictor ``eta``, ``offset`` a regressor's
+    part of that, and ``unit`` the variance by which the priors are scaled.
     """
 
     def __init__(self, outcome: Outcome, settings: Settings) -> None:
