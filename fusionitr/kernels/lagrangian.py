@@ -93,13 +93,21 @@ def lagrangian(
 
     level, drag, retreated, best = FIRST_LEVEL, FIRST_DRAG, False, np.inf
     steps = taken = work = idle = 0
+    refined = False
     _begin_round(system, springs, scales, level, drag, False, moved, along)
     while True:
         allow_interrupt()
         imbalance, unsolved, dragged = _gradient(system, springs, scales, slope, moved, gradient)
-        scale, slack, progress = _slack(springs, scales, lam, loss, x, tol)
+        scale, slack, excused, progress = _slack(springs, system.normal, scales, lam, loss, x, tol)
         residual, impatient = max(np.sqrt(imbalance / scale), slack), work > patience * (steps + 3)
-        if not residual > tol or steps >= max_iter or idle > STALLED or impatient:
+        if residual <= tol < excused and taken > 0 and not refined and steps < max_iter:
+            assign(u, springs.force)  # even rounding is dear, so refine once from the true rows
+            multiply(rows, x, springs.v)
+            add_multiple(springs.v, 1.0, offset)
+            _begin_round(system, springs, scales, level, drag, False, moved, along)
+            taken, refined = 0, True
+            unsolved = _gradient(system, springs, scales, slope, moved, gradient)[1]
+        elif not residual > tol or steps >= max_iter or idle > STALLED or impatient:
             assign(u, springs.force)
             return steps, residual, scale, impatient and residual > tol
 
@@ -184,15 +192,16 @@ def _gradient(
 
 @compiled
 def _slack(
-    springs: Springs, scales: Scales, lam: float, loss: float, x: Floats, tol: float
-) -> tuple[float, float, float]:
+    springs: Springs, normal: Floats, scales: Scales, lam: float, loss: float, x: Floats, tol: float
+) -> tuple[float, float, float, float]:
     """How far the rows are from where their forces say they are.
 
-    Returns FISTA's scale; the larger, on that scale, of the gap's size and of what the penalty can
-    charge for it beyond rounding; and the squared size of the change in the multipliers.
+    Returns FISTA's scale. Then, on that scale: the larger of the gap's size and of what the penalty
+    can charge for it beyond rounding, and what it can charge for the rounding. Last, the squared
+    size of the change in the multipliers.
     """
     (u, v, stiffness, _, force), (curvature, natural, _, price, snapped, floor) = springs, scales
-    size = stretch = cost = progress = 0.0
+    size = stretch = cost = excused = progress = 0.0
     for p in range(len(x)):
         size += curvature[p] * x[p] ** 2
     scale = 2 * max(loss, floor) + 1e-9 * size
@@ -201,12 +210,11 @@ def _slack(
         gap = (force[i] - u[i]) / stiffness[i]
         progress += stiffness[i] * gap**2
         stretch += natural[i] * gap**2
-        cost += (
-            price[i]
-            * abs(gap)
-            * ((natural[i] * gap**2 > rounding) & (natural[i] * v[i] ** 2 > tie))
-        )
-    return scale, max(np.sqrt(stretch / scale), lam * cost / scale), progress
+        charge = price[i] * abs(gap) * ((natural[i] * v[i] ** 2 > tie) | (normal[i] != 0))
+        cost += charge * (natural[i] * gap**2 > rounding)
+        excused += charge * (natural[i] * gap**2 <= rounding)
+    slack = max(np.sqrt(stretch / scale), lam * cost / scale)
+    return scale, slack, lam * excused / scale, progress
 
 
 @compiled

@@ -71,7 +71,8 @@ class Minimiser:
             self._plans[rank],
         )
         x, n_iter = self.state[: len(scales.curvature)], 0
-        problem = quadratic, self._rows, self.terms.offset, self._domain_at(lam)
+        domain = self._domain_at(lam)
+        problem = quadratic, self._rows, self.terms.offset, domain
         while True:
             plan, patience = untried[0]
             limits = float(tol), max_iter - n_iter, patience
@@ -83,7 +84,7 @@ class Minimiser:
                 break
             del untried[0]
         error = (2 * min(max(tol, 1e-13), 1e-3)) ** 2 * scale
-        snap(self._rows, self._tied, scales.natural, scales.curvature, error, x)
+        snap(self._rows, domain, self._tied, scales.natural, scales.curvature, error, x)
         return n_iter, residual
 
     def prox(self, point: Floats, metric: Floats, lam: float, tol: float = 1e-12) -> Floats:
