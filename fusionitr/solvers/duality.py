@@ -120,6 +120,9 @@ def proven(problem: Problem, terms: Terms, lam: float, x: Floats, eta: Floats, z
     bound = value + drift + z @ (matrix @ x + terms.offset) - conjugate
     summed = abs(u) @ bulk + abs(z) @ (abs(matrix @ x) + abs(terms.offset))
     bound -= 8 * EPSILON * (abs(value) + summed + noise.sum() * problem.rough_fit.spread)
+    # What rounding leaves of the equation is charged as if the optimum were as far again away.
+    reach = np.append(abs(coef - problem.anchor) + problem.units, abs(x[terms.size :]))
+    bound -= abs(miss[: len(x)]) @ reach
     for shrink in (0.0, *np.geomspace(1e-14, 1e-1, 14)):
         if _feasible(terms, lam, (1 - shrink) * z):
             if shrink:
