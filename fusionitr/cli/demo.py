@@ -1,6 +1,5 @@
 """``fusionitr demo``."""
 
-import gc
 import shlex
 import sys
 from pathlib import Path
@@ -25,8 +24,6 @@ from fusionitr.cli.fit import folder_option, output_folder
 @options.json_option
 def demo(scenario: int, seed: int, out: Path | None, force: bool, as_json: bool) -> None:
     """Simulate a trial of 600 patients, analyse it, and compare the result with the truth."""
-    gc.disable()  # in so short a run, the search for garbage would take a tenth of the time
-    click.get_current_context().call_on_close(gc.enable)
     out = output_folder(out, "fusionitr-demo", force, more=["trial.csv"])
     options.echo("Analysing a simulated trial. A first run also compiles the solver.", err=True)
 

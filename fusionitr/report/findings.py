@@ -55,7 +55,11 @@ class Findings:
 
         If there is one group, its arms take their place.
         """
-        by_arm, sets = self.arms.set_index("arm"), list(dict.fromkeys(self.coefficients["arms"]))
-        sizes = {arms: by_arm.loc[list(arms), ["recommended_share", "rows"]].sum() for arms in sets}
-        first = sorted(sets, key=lambda arms: (self.control not in arms, *-sizes[arms]))[:most]
+        sets = list(dict.fromkeys(self.coefficients["arms"]))
+
+        def rank(arms: tuple[Any, ...]) -> tuple[bool, float, float]:
+            own = self.arms[self.arms["arm"].isin(arms)]
+            return self.control not in arms, -own["recommended_share"].sum(), -own["rows"].sum()
+
+        first = sorted(sets, key=rank)[:most]
         return [arms for arms in sets if arms in first]

@@ -16,7 +16,6 @@ from fusionitr.report.findings import Findings
 from fusionitr.report.pictures import Pictures
 
 _MOST_SLOPES = 3
-_MOST_TERMS = 200
 
 
 def render(found: Findings, pictures: Pictures, versions: dict[str, str]) -> str:
@@ -34,6 +33,7 @@ def render(found: Findings, pictures: Pictures, versions: dict[str, str]) -> str
         percent=words.percent,
         probability=words.probability,
         counted=counted,
+        named=lambda arm: words.named([arm]),
     )
     model, rule, compared = found.model, found.model.rule_, found.group_comparison
     colours = style.group_colours(model.groups_)
@@ -46,7 +46,7 @@ def render(found: Findings, pictures: Pictures, versions: dict[str, str]) -> str
         arms=sheets.arms(found),
         pairs=sheets.pairs(found, MOST_SERIES, _MOST_SLOPES),
         modifiers=sheets.modifiers(found),
-        coefficients=sheets.coefficients(found, MOST_SERIES, _MOST_TERMS),
+        coefficients=sheets.coefficients(found, MOST_SERIES),
         bounds={}
         if compared is None
         else {g[0]: b for g, b in compared.within[["group", "bound"]].to_numpy()},

@@ -7,10 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from fusionitr.report.coefficients import AVERAGE
+from fusionitr.report.coefficients import AVERAGE, RATIOS
 from fusionitr.report.findings import Findings
 from fusionitr.report.ratios import NAMES
-from fusionitr.report.words import interval, named, number, p_value, probability, rounded
+from fusionitr.report.words import interval, named, number, p_value, probability, ratio, rounded
+
+_MOST_TERMS = 200
 
 Cell = tuple[str, str]
 """A number, and its interval or nothing."""
@@ -39,16 +41,17 @@ def arms(found: Findings) -> Sheet:
     """Each arm's outcome, and its comparison with the control or the best; the best arm first."""
     order = ["estimated_value", "mean_outcome"]
     table = found.arms.sort_values(order, ascending=found.model.smaller_is_better)
-    alike = partial(rounded, width=(table["upper"] - table["lower"]).max())
+    alike = partial(rounded, width=_width(table))
+    ratios = table.reindex(columns=["ratio", "ratio_lower", "ratio_upper"]).to_numpy()
     columns = [
         ("Group", _cells(table, "group")),
         ("Rows", _cells(table, "rows")),
         ("Events", _cells(table, "events")),
         ("Observed", _cells(table, "mean_outcome", alike)),
         ("Adjusted", _cells(table, "estimated_value", alike)),
-        ("Difference", _intervals(table, "difference")),
+        ("Difference", _differences(table)),
         ("p", _cells(table, "p_value", p_value)),
-        (NAMES.get(found.trial.kind, ""), _intervals(table, "ratio", "ratio_lower", "ratio_upper")),
+        (NAMES.get(found.trial.kind, ""), [ratio(*row) for row in ratios]),
     ]
     return Sheet.of("Arm", table["arm"], columns)
 
@@ -62,8 +65,8 @@ def pairs(found: Findings, groups: int, terms: int) -> Sheet:
     table = known[known["first"].isin(shown) & known["second"].isin(shown)]
     slopes = table[["first", "second"]].merge(compared.slopes).groupby("term", sort=False)
     columns = [
-        ("Average difference", _intervals(table, "difference")),
-        *((f"Slope on {t}", _intervals(rows, "difference")) for t, rows in islice(slopes, terms)),
+        ("Average difference", _differences(table)),
+        *((f"Slope on {t}", _differences(rows)) for t, rows in islice(slopes, terms)),
         ("p", _cells(table, "p_value", p_value)),
     ]
     return Sheet.of(
@@ -81,16 +84,20 @@ def modifiers(found: Findings) -> Sheet:
     return Sheet.of("Covariate", table["covariate"], columns)
 
 
-def coefficients(found: Findings, groups: int, terms: int) -> Sheet:
-    """So many terms of so many leading groups. A control that is on its own has nothing to show."""
+def coefficients(found: Findings, groups: int) -> Sheet:
+    """The terms of so many leading groups. A control that is on its own has nothing to show."""
     shown = [arms for arms in found.leading(groups) if arms != (found.control,)]
-    tables = {arms: rows[:terms] for arms, rows in found.coefficients.groupby("arms", sort=False)}
+    tables = {
+        arms: rows[:_MOST_TERMS] for arms, rows in found.coefficients.groupby("arms", sort=False)
+    }
     names = [
         "Average patient" if term == AVERAGE else term + f", per {per:g}" * (per != 1)
         for term, per in tables[shown[0]][["term", "per"]].itertuples(index=False)
     ]
-    partition = found.model.groups_
-    columns = [(named(arms, partition), _intervals(tables[arms], "estimate")) for arms in shown]
+    written, columns = ratio if found.model.rule_.link.kind in RATIOS else interval, []
+    for arms in shown:
+        rows = tables[arms][["estimate", "lower", "upper"]].to_numpy()
+        columns.append((named(arms, found.model.groups_), [written(*row) for row in rows]))
     return Sheet.of("", names, columns)
 
 
@@ -98,7 +105,11 @@ def _cells(table: pd.DataFrame, column: str, written: Any = number) -> list[Cell
     return [(written(value), "") for value in table.get(column, [])]
 
 
-def _intervals(
-    table: pd.DataFrame, middle: str, low: str = "lower", high: str = "upper"
-) -> list[Cell]:
-    return [interval(*row) for row in table.reindex(columns=[middle, low, high]).to_numpy(float)]
+def _differences(table: pd.DataFrame) -> list[Cell]:
+    rows, width = table[["difference", "lower", "upper"]].to_numpy(), _width(table)
+    return [interval(difference, lower, upper, width) for difference, lower, upper in rows]
+
+
+def _width(table: pd.DataFrame) -> float:
+    """The mean width of the intervals, for which all of a column is rounded."""
+    return float((table["upper"] - table["lower"]).mean())

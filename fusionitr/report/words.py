@@ -25,16 +25,25 @@ def rounded(value: float, width: float) -> str:
     return f"{value:z,.{max(1 - math.floor(math.log10(width / 2)), 0)}f}"
 
 
-def interval(estimate: float, lower: float, upper: float) -> tuple[str, str]:
-    """An estimate and its interval.
+def interval(estimate: float, lower: float, upper: float, width: float = 0.0) -> tuple[str, str]:
+    """An estimate and its interval, rounded for this ``width`` or else for the interval's own.
 
-    >>> interval(0.6912, 0.5512, 0.8688), interval(0.6912, float("nan"), float("nan"))
-    (('0.69', '0.55 to 0.87'), ('0.6912', ''))
+    >>> interval(182.4, 28.1, 336.7), interval(0.6912, float("nan"), float("nan"))
+    (('182', '28 to 337'), ('0.6912', ''))
     """
-    if not 1e-10 * abs(estimate) < upper - lower < math.inf:
-        return number(estimate), ""
-    middle, low, high = (rounded(x, upper - lower) for x in (estimate, lower, upper))
-    return middle, f"{low} to {high}"
+    middle, low, high = (rounded(x, width or upper - lower) for x in (estimate, lower, upper))
+    return middle, f"{low} to {high}" * bool(upper - lower > 1e-10 * abs(estimate))
+
+
+def ratio(estimate: float, lower: float, upper: float) -> tuple[str, str]:
+    """A ratio and its interval, each to two significant digits, or more if they are close.
+
+    >>> ratio(0.6912, 0.5312, 0.9011), ratio(12.34, 0.0456, 2222.2)
+    (('0.69', '0.53 to 0.90'), ('12', '0.046 to 2,222'))
+    """
+    spread = min(2 * (upper - lower) / estimate, 2)
+    middle, low, high = (rounded(x, x * spread) for x in (estimate, lower, upper))
+    return middle, f"{low} to {high}" * bool(spread > 1e-10)
 
 
 def percent(share: float) -> str:
@@ -80,7 +89,7 @@ def named(arms: Sequence[Any], groups: Sequence[Sequence[Any]] = ()) -> str:
     ['{Lev, Obs}', 'arm 7', 'group 3']
     """
     if len(arms) == 1:
-        return f"arm {arms[0]}" if str(arms[0]).isdigit() else str(arms[0])
+        return "arm " * (not isinstance(arms[0], str) or arms[0].isdigit()) + str(arms[0])
     if len(arms) <= 3 and len(several(arms)) <= _SHORT:
         return f"{{{several(arms)}}}"
     return f"group {list(groups).index(list(arms)) + 1}"
