@@ -7,7 +7,7 @@ import numpy as np
 
 from fusionitr.evaluation.results import METHODS
 from fusionitr.inputs.covariates import counted
-from fusionitr.plots import plot_dendrogram, style
+from fusionitr.plots import style
 from fusionitr.plots.series import MOST_SERIES
 from fusionitr.report import sheets, text, words
 from fusionitr.report.claims import claims
@@ -57,12 +57,6 @@ def render(found: Findings, pictures: Pictures, versions: dict[str, str]) -> str
         methods=METHODS,
         versions=versions,
     )
-
-
-def dendrogram_png(model: object) -> bytes:
-    """The dendrogram as a picture to paste elsewhere."""
-    with style.isolated():
-        return Pictures({"tree": plot_dendrogram(model).figure}).png()
 
 
 def _signed(numbers: str) -> str:

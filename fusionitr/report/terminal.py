@@ -8,18 +8,20 @@ from fusionitr.inputs.covariates import counted
 from fusionitr.report import sheets, text
 from fusionitr.report.claims import claims
 from fusionitr.report.findings import Findings
-from fusionitr.report.words import percent, probability, several
+from fusionitr.report.words import named, percent, probability, several
 
 _WIDTH = 96
 _MOST_ROWS = 20
 _MOST_GROUPS = 3  # side by side
-_MOST_TERMS = 9
 
 
 def summary(found: Findings) -> str:
     """Its paragraphs, of which the empty ones are left out."""
-    compared = found.arm_comparison
-    simultaneous = "with simultaneous 95% intervals"
+    scale, simultaneous = found.model.rule_.link.scale, "with simultaneous 95% intervals"
+    other = "the best arm" if found.control is None else named([found.control])
+    against = f" against {other}, {simultaneous}" * bool(found.arm_comparison)
+    sets = found.coefficients["arms"].nunique()
+    some = f" ({_MOST_GROUPS} of {sets:,} shown)" * (sets > _MOST_GROUPS)
     notes = [line for note in text.regions(found) + found.notes for line in _wrapped(note, "  - ")]
     paragraphs = [
         _source(found),
@@ -31,9 +33,9 @@ def summary(found: Findings) -> str:
         ],
         ["The fit", *_facts(text.facts(found.model))],
         _groups(found),
-        _table(f"{compared.title}, {simultaneous}" if compared else "Arms", sheets.arms(found)),
-        _table(f"Between groups, {simultaneous}", sheets.pairs(found, _MOST_GROUPS + 1, 0)),
-        _table(text.coefficients(found), sheets.coefficients(found, _MOST_GROUPS, _MOST_TERMS)),
+        _table(f"Each arm's {scale}{against}", sheets.arms(found)),
+        _table(f"Between groups, {simultaneous}{some}", sheets.pairs(found, _MOST_GROUPS, 0)),
+        _table(text.coefficients(found) + some, sheets.coefficients(found, _MOST_GROUPS)),
         [*_wrapped(text.verdict(found)), *_facts(text.values(found))],
         ["Check of the solver", *_wrapped(text.certificate(found), "  ")],
         notes and ["Notes", *notes],

@@ -147,6 +147,14 @@ def test_a_slip_is_named_and_left_out_of_every_step(data):
     assert abs(report.evaluation.value.estimate) < 10 > abs(report.arms["estimated_value"]).max()
 
 
+def test_arms_may_be_true_and_false(data):
+    treated = data["treatment"] == ARMS[0]
+    report = make_report(
+        SCAF(random_state=0), data["X"], data["y"], treated, control=False, folds=0
+    )
+    assert "arm False from arm True" in repr(report)
+
+
 def test_regions_are_put_in_words():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"age": rng.choice([60, 70], 900), "site": rng.choice(["a", "a", "b"], 900)})
