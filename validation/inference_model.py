@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 
 from fusionitr import SCAF
-from fusionitr.datasets import Sample
+from fusionitr.datasets import Binary, Sample, World
 from fusionitr.inference import patient_effects, pilot_world, plan_trial
 from validation import worlds
 from validation.harness import Study, options
-from validation.inference import FIRST_SEED, HORIZON, population
+from validation.inference import FIRST_SEED, HORIZON
 
 PATIENTS, MARGIN = 50, 0.1
+TWO_PAIRS = np.repeat([[0.0, 0.0], [0.4, 0.6]], 2, axis=0)
 FAMILIES = ("WORLDS", "OUTCOMES", "CURVED", "MISSING", "CLUSTERED", "DENSE", "TRAPS")
 
 
@@ -40,9 +41,10 @@ def patients(family: str, name: str, seed: int) -> dict[str, Any]:
 
 def planned(source: str, measure: str, target: float, runs: int, study: Study) -> dict[str, Any]:
     """Plan a trial, and then run it on fresh seeds."""
-    world: Any = population("binary" if source == "binary pilot" else "normal", "0.8")[0]
+    world: Any = World(TWO_PAIRS)
     if source == "binary pilot":
-        world = pilot_world(SCAF(random_state=0), **world.sample(1000, FIRST_SEED).arguments)
+        pilot = World(2 * TWO_PAIRS, outcome=Binary()).sample(1000, FIRST_SEED)
+        world = pilot_world(SCAF(random_state=0), **pilot.arguments)
     goal = {"chance" if measure == "recovery" else "regret": target}
     settings = {"folder": study.folder / "runs", "n_jobs": study.n_jobs}
     plan = plan_trial(world, **goal, runs=runs, random_state=FIRST_SEED, **settings)
@@ -70,7 +72,7 @@ def main() -> None:
     runs = pd.DataFrame(study.run(patients, tasks)).groupby("world", sort=False)
     study.table("patients", runs.mean().assign(se=runs["coverage"].sem()))
     if count := 16 if args.quick else args.plan_runs:
-        goals = [("normal", "recovery", 0.8), ("binary pilot", "recovery", 0.7)]
+        goals = [("normal", "recovery", 0.8), ("binary pilot", "regret", 0.005)]
         study.table("plans", pd.DataFrame([planned(*goal, count, study) for goal in goals]))
 
 
