@@ -34,7 +34,7 @@ GROWTH = (100.0, 10.0, 3.0)
 """Of the stiffness after a round of one step, and of several; one place further after a retreat."""
 LONG_ROUND, RETREAT = 12, 30.0
 """A round of this many steps is meeting too many kinks, and begins again this much softer."""
-STALLED = 30
+STALLED = 150
 """After this many rounds that do not halve the residual, rounding is all that is left of it."""
 ROUNDING = 1e-15
 FORCING = 0.03
