@@ -47,7 +47,10 @@ def allowed_arms(eligible: Any, treatments: list[Any], X: Any) -> Bools:
         eligible = [eligible]
     if isinstance(eligible, set | frozenset):
         eligible = list(eligible)
-    if not isinstance(eligible, Mapping) and np.ndim(eligible) == 1:
+    tuples = isinstance(treatments[0], tuple) and isinstance(eligible, list)
+    if not isinstance(eligible, Mapping) and (
+        np.ndim(eligible) == 1 or (tuples and eligible[0] in treatments)
+    ):
         given = pd.Series(eligible)
         if pd.api.types.infer_dtype(given) != "boolean":
             if given.duplicated().any() and given.isin([0, 1]).all():

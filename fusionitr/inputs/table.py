@@ -65,7 +65,7 @@ class Table:
             )
             size = matrix.power(2).sum(axis=1)
         key = np.cos(3 * y + np.sqrt(size))
-        contents = np.bincount(trial.arm, trial.weight * key)
+        contents = np.bincount(trial.arm, trial.weight * key, trial.n_arms)
         arms = np.lexsort((contents, -np.round(trial.arm_sizes / trial.weight.sum(), 10)))
         key = np.cos(7 * key + np.argsort(arms)[trial.arm])
 
@@ -106,6 +106,7 @@ class Table:
         matrix = np.ones((len(trial), 1 + len(columns)))
         mean = np.average(X := trial.X[:, columns], axis=0, weights=trial.weight)
         scale = np.sqrt(np.average((X - mean) ** 2, axis=0, weights=trial.weight))
+        scale[scale == 0] = 1.0  # a level that these rows lack
         matrix[:, 1:] = (X - mean) / scale
         change = np.zeros((1 + trial.X.shape[1], 1 + len(columns)))
         change[0] = np.append(1, -mean / scale)

@@ -87,6 +87,11 @@ class Trial:
         two_valued = low < high and ((self.y == low) | (self.y == high)).all()
         return "binary" if two_valued else "continuous"
 
+    @cached_property
+    def copies(self) -> Floats:
+        """How many rows each stands for: its weight, unless the weights cannot be counts."""
+        return self.weight if _are_counts(self.weight) else np.ones(len(self))
+
     @property
     def arm_sizes(self) -> Floats:
         """The total weight of each arm."""
@@ -170,7 +175,7 @@ def as_trial(
         for name, values in columns.items()
     )
     weight = as_frequencies(sample_weight, n_given)
-    if subject is None and not np.allclose(weight, weight.round(), rtol=1e-9, atol=0):
+    if subject is None and not _are_counts(weight):
         subject = np.arange(n_given)
     rows = np.flatnonzero(weight)
     kept = rows if len(rows) < n_given else slice(None)
@@ -266,6 +271,10 @@ def as_frequencies(values: np.ndarray | None, n: int) -> Floats:
     if not weight.any():
         raise InputError("There are no rows." if n == 0 else "sample_weight is 0 in every row.")
     return weight
+
+
+def _are_counts(weight: Floats) -> bool:
+    return bool(np.allclose(weight, weight.round(), rtol=1e-9, atol=0))
 
 
 def _propensities(

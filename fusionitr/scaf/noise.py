@@ -87,12 +87,17 @@ def _levene(code: Ints, size: Floats, weight: Floats) -> tuple[float, int]:
     return chi2, max(int(np.count_nonzero(counts)) - 1, 1)
 
 
+def overdispersion(residual: Floats, mean: Floats, weight: Floats) -> Floats:
+    """The variance ``1 + k * mean`` of a count's Pearson residual, with ``k`` by the moments."""
+    return 1 + mean * max((weight * mean) @ (residual**2 - 1) / (weight @ mean**2), 0.0)
+
+
 def cells(trial: Trial) -> Ints | None:
     """A code for each row's subject and arm, if some subject has an arm more than once."""
     if trial.subject is None:
         return None
     cell = np.unique(trial.subject * trial.n_arms + trial.arm, return_inverse=True)[1]
-    return cell if np.bincount(cell, trial.weight).max() > 1 else None
+    return cell if np.bincount(cell, trial.copies).max() > 1 else None
 
 
 def correlation(cell: Ints, frequency: Floats, residual: Floats, information: Floats) -> float:

@@ -169,6 +169,7 @@ def slips(trial: Trial) -> Ints:
     top = top[np.argsort(-distance[top])]
     far, next_one = distance[top[:-1]], distance[top[1:]]
     apart = (far > SLIP * next_one) & (distance[top[-1]] > 0) & (trial.weight[top[:-1]] < 2)
+    apart &= np.bincount(trial.arm)[trial.arm[top[:-1]]] > 5  # a tiny arm may truly be far out
     return top[: int(np.cumprod(apart).sum())]
 
 

@@ -1,6 +1,6 @@
 """A whole fit, from checked rows: what the two methods have in common, and then one of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 
 import numpy as np
@@ -38,6 +38,10 @@ def run(trial: Trial, settings: Settings, rng: np.random.Generator) -> Analysis:
             f"sample_weight counts rows, but sums to {total:.3g} for {trial.n_arms} arms. Rescale "
             "it to sum to the number of patients."
         )
+    if (
+        trial.copies is not trial.weight
+    ):  # such weights are worth their effective sample size (Kish)
+        trial = replace(trial, weight=trial.weight * total / (trial.weight @ trial.weight))
     outcome, averaging = (
         Outcome.of(trial, settings.loss, settings.horizon),
         not settings.for_the_path,

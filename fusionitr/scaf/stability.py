@@ -43,7 +43,7 @@ def group_stability(
     Each resample holds three quarters of the subjects, or of the rows, and reruns the model's
     whole method, tuning included. It is drawn without replacement, because a repeated
     row would pass for a second patient and make the arms look more different than they are. A pair
-    counts only the resamples that hold both arms, and is NaN if there are none.
+    counts only the fitted resamples that hold both arms, and is NaN if there are none.
 
     Parameters
     ----------
@@ -71,15 +71,21 @@ def group_stability(
     tasks = [(trial, settings, seed) for seed in rng.integers(2**63, size=n_resamples)]
     bar = partial(tqdm, desc="Resamples", disable=not progress)
     together, both = np.zeros((2, trial.n_arms, trial.n_arms))
-    for labels, present in parallel_map(_resample, tasks, n_jobs, bar):
+    results = list(parallel_map(_resample, tasks, n_jobs, bar))
+    if not (found := [result for result in results if not isinstance(result, InputError)]):
+        raise InputError(f"No resample can be fitted. {results[0]}")
+    for labels, present in found:
         both += (pairs := np.outer(present, present))
         together += pairs & (labels[:, None] == labels)
     arms = pd.Index(trial.treatments, tupleize_cols=False)
     return pd.DataFrame(together / np.where(both, both, np.nan), arms, arms)
 
 
-def _resample(trial: Trial, settings: Settings, seed: int) -> tuple[Ints, Bools]:
+def _resample(trial: Trial, settings: Settings, seed: int) -> tuple[Ints, Bools] | InputError:
     rng = np.random.default_rng(seed)
     place = shuffled_subjects(trial, rng)
     part = trial.take(place < SHARE * (place.max() + 1))
-    return run(part, settings, rng).fit.labels, part.arm_sizes > 0
+    try:
+        return run(part, settings, rng).fit.labels, part.arm_sizes > 0
+    except InputError as error:  # as when the resample holds no event
+        return error

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy.special import softmax
 
-from fusionitr import SCAF, InputError
+from fusionitr import SCAF, InputError, group_stability
 
 GROUPS = [["a", "b", "c"], ["d", "e"]]
 
@@ -230,3 +230,31 @@ def test_a_rare_event_does_not_make_equal_arms_differ():
 def test_a_mask_of_noughts_and_ones_is_not_taken_for_a_list_of_arms(data, fitted):
     with pytest.raises(InputError, match="True and False"):
         fitted.predict(data[0], eligible=[0, 0, 1, 1])
+
+
+@pytest.mark.parametrize("shrink", [True, False])
+@pytest.mark.parametrize("heavy", [10.0, 10.5])
+def test_weights_keep_their_proportions_whole_or_not(heavy, shrink):
+    rng, arm, counted = np.random.default_rng(0), np.arange(400) % 2, np.arange(400) < 100
+    y = arm * np.where(counted, 2.0, -2.0) + 0.3 * rng.normal(size=400)
+    model = SCAF(shrink=shrink, n_lams=8, random_state=0)
+    model.fit(np.ones((400, 1)), y, arm, sample_weight=np.where(counted, heavy, 1))
+    gap = model.coef_.loc[1, "intercept"] - model.coef_.loc[0, "intercept"]
+    assert gap == pytest.approx(2 * (heavy - 3) / (heavy + 3), rel=0.15)
+
+
+@pytest.mark.parametrize("shrink", [True, False])
+def test_resamples_may_lack_an_arm_a_level_or_every_event(data, shrink):
+    X, y, arm = (part[:80] for part in data)
+    X, arm = X.assign(site=["r", "q", *["u", "v"] * 39]), np.append(arm[:-1], "z")
+    model = SCAF(shrink=shrink, cv=2, n_lams=4, random_state=0)
+    assert group_stability(model, X, y, arm, n_resamples=6).loc["b", "e"] < 0.5
+    if shrink:
+        table = group_stability(model, X, abs(y), arm, event=np.arange(80) == 3, n_resamples=6)
+        assert table.loc["a", "e"] == 1
+
+
+def test_arms_may_be_tuples(data):
+    X, y, arm = data
+    model = fit(X, y, pd.Series([(label, 1) for label in arm]))
+    assert set(model.predict(X, eligible=[("a", 1), ("d", 1)])) == {("a", 1), ("d", 1)}

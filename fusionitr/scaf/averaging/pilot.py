@@ -50,7 +50,7 @@ class Pilot:
         self.cell = noise.cells(trial)
         self.discount = np.ones(len(trial))
         if self.cell is not None:
-            self.discount = noise.discount(self.cell, trial.weight, 1.0)
+            self.discount = noise.discount(self.cell, trial.copies, 1.0)
         self.eta, self.offset = outcome.start(), np.zeros(len(trial))
         self.response, self.information = outcome.working(self.eta)
         variance = float(np.cov(self.response, ddof=0, aweights=trial.weight))
@@ -109,8 +109,8 @@ class Pilot:
             moved = float(np.sqrt(np.average(step**2, weights=self.weight) / self.unit))
         if self.cell is not None:
             residual = self.response - self.offset - self.chain.last_predictor()
-            rho = noise.correlation(self.cell, trial.weight, residual, self.information)
-            before, self.discount = self.discount, noise.discount(self.cell, trial.weight, rho)
+            rho = noise.correlation(self.cell, trial.copies, residual, self.information)
+            before, self.discount = self.discount, noise.discount(self.cell, trial.copies, rho)
             worth = trial.weight @ self.discount / (trial.weight @ before)
             moved = max(moved, abs(float(np.log(worth))) / 2)
         return moved
@@ -132,10 +132,14 @@ class Pilot:
 
     def weigh_noise(self) -> None:
         """Give noisier rows less weight."""
-        if self.outcome.has_dispersion:
-            residual = (self.response - self.eta) * np.sqrt(self.information)
-            main, influence = self.table.matrix @ self.posterior.main, self.posterior.influence
-            self.precision = noise.precisions(self.table, residual, main, influence)
+        if not self.outcome.has_dispersion:
+            return
+        residual, variance = (self.response - self.eta) * np.sqrt(self.information), np.ones(1)
+        if self.outcome.has_link:  # a count, whose information is its mean
+            variance = noise.overdispersion(residual, self.information, self.frequency)
+        main, influence = self.table.matrix @ self.posterior.main, self.posterior.influence
+        self.precision = noise.precisions(self.table, residual / variance**0.5, main, influence)
+        self.precision /= variance
 
     def balance(self, propensity: Floats, always: bool) -> bool:
         """Weight the arms' patients to be alike, if they are not and the model fails without it."""

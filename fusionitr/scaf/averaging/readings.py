@@ -138,7 +138,7 @@ def _ties(table: Table, effect: Floats, labels: Ints, error: float) -> Ints:
 
 def _pooled(effect: Floats, ties: Ints, sizes: Floats, first: int) -> Floats:
     """Tied arms get the mean of their coefficients, from the column ``first`` on."""
-    member = (ties[:, None] == np.arange(ties.max() + 1)) * sizes[:, None]
+    member = (ties[:, None] == np.arange(ties.max() + 1)) * np.maximum(sizes, 1e-9)[:, None]
     pooled = (effect @ (member / member.sum(axis=0)))[:, ties]
     pooled[:first] = effect[:first]
     return pooled
