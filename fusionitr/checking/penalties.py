@@ -147,7 +147,8 @@ def _bound_to_shapes(
     penalty: Penalty, arms: Any, columns: Any
 ) -> tuple[list[tuple[tuple[int, int], Penalty, Inputs]], tuple[tuple[int, int], ...]]:
     """The penalty bound to each shape on which its expression works, and the other shapes."""
-    usable, errors = [], {}
+    usable: list[tuple[tuple[int, int], Penalty, Inputs]] = []
+    errors = {}
     for default in (*SHAPES, *LARGE_SHAPES):
         labels = _labels(arms, default[0], "arms"), _labels(columns, default[1], "columns")
         shape = (len(labels[0]), len(labels[1]))

@@ -69,7 +69,7 @@ class Table:
         arms = np.lexsort((contents, -np.round(trial.arm_sizes / trial.weight.sum(), 10)))
         key = np.cos(7 * key + np.argsort(arms)[trial.arm])
 
-        order = _by_contents(abs((trial.weight * key) @ matrix), covariate, names)
+        order = _by_contents(matrix, trial.weight * key, covariate, names)
         first = np.append(True, np.diff(covariate[order]) != 0)
         matrix = matrix[:, order] if sparse.issparse(matrix) else matrix.take(order, axis=1)
         covariates = [[k] if k >= 0 else [] for k in covariate[order][first].tolist()]
@@ -218,13 +218,21 @@ def _scaling(trial: Trial) -> tuple[sparse.csc_array, Ints, list[str], float]:
     return change, np.array([k for k, _, _ in new]), [n for _, n, _ in new], filled / len(new)
 
 
-def _by_contents(key: Floats, covariate: Ints, names: list[str]) -> Ints:
-    """The columns by their covariates' keys and then their own, less covariates that repeat one."""
-    whole = np.bincount(covariate + 1, key)[covariate + 1]
-    whole = np.where(covariate < 0, -1.0, whole)
-    order = np.lexsort((key, covariate, whole))
-    runs = np.cumsum(np.append(0, np.diff(whole[order]) > 1e-9 * whole[order][1:]))
-    kept: dict[int, tuple[str, int]] = {}
-    for run, j in zip(runs.tolist(), order.tolist(), strict=True):
-        kept[run] = min(kept.get(run, (names[j], covariate[j])), (names[j], covariate[j]))
-    return order[np.isin(covariate[order], [k for _, k in kept.values()])]
+def _by_contents(matrix: Any, key: Floats, covariate: Ints, names: list[str]) -> Ints:
+    """The columns by their covariates' products with the key, less covariates that repeat one."""
+
+    def products(numbers: Floats) -> tuple[Floats, Floats]:
+        own = abs(numbers @ matrix) / abs(numbers).sum()
+        return own, np.bincount(covariate + 1, own)[covariate + 1]
+
+    # Only equal or mirrored columns have the same product with a random vector.
+    mark = products(np.random.default_rng(0).normal(size=len(key)))[1]
+    first = np.unique(covariate, return_index=True)[1][1:]
+    first = first[np.argsort(mark[first])]
+    twins = np.split(first, np.flatnonzero(np.diff(mark[first]) > 1e-9 * mark[first][1:]) + 1)
+    kept = [covariate[min(same, key=names.__getitem__)] for same in twins if len(same)]
+
+    own, whole = (part.round(8) for part in products(key))
+    name = np.array(names)[np.searchsorted(covariate, covariate)]
+    order = np.lexsort((own, name, whole, covariate >= 0))
+    return order[np.isin(covariate[order], [-1, *kept])]

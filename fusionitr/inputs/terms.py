@@ -8,12 +8,12 @@ import numpy as np
 from fusionitr.inputs.arrays import Floats
 
 SHAPES = {
-    "line": "({name} - {knot:.4g})",
-    "square": "({name} - {knot:.4g})^2",
-    "step": "[{name} > {knot:.4g}]",
-    "until": "[{name} <= {knot:.4g}]",
-    "above": "max({name} - {knot:.4g}, 0)",
-    "below": "max({knot:.4g} - {name}, 0)",
+    "line": "({name} - {knot})",
+    "square": "({name} - {knot})^2",
+    "step": "[{name} > {knot}]",
+    "until": "[{name} <= {knot}]",
+    "above": "max({name} - {knot}, 0)",
+    "below": "max({knot} - {name}, 0)",
 }
 
 
@@ -47,10 +47,10 @@ class Factor:
         return shaped(self.shape, X[:, self.column].clip(self.low, self.high) - self.knot)
 
     def name(self, columns: list[str]) -> str:
-        text = SHAPES[self.shape].format(name=columns[self.column], knot=self.knot)
-        return (
-            text.replace(f" - {self.knot:.4g}", f" + {-self.knot:.4g}") if self.knot < 0 else text
-        )
+        """The knot has four digits, and more if it is large beside the range."""
+        digits = 4 + len(str(int(abs(self.knot) / ((self.high - self.low) or 1.0)))) - 1
+        knot = f"{self.knot:.{digits}g}"
+        return SHAPES[self.shape].format(name=columns[self.column], knot=knot).replace("- -", "+ ")
 
 
 @dataclass(frozen=True)

@@ -241,7 +241,8 @@ def _split_or_merge(
     splitting, side = homes[0] == homes[1], np.full(arms, -1)
     parts, sizes, own = np.zeros((2, *root.shape)), np.zeros(2), np.zeros(2)
     log_chance = 0.0
-    for i, a in enumerate(order):
+    for i in range(arms):
+        a = int(order[i])
         if group[a] in homes:
             first, second = (
                 _evidence(parts[0], moments[a], 1.0, root),

@@ -89,7 +89,7 @@ def _levene(code: Ints, size: Floats, weight: Floats) -> tuple[float, int]:
 
 def overdispersion(residual: Floats, mean: Floats, weight: Floats) -> Floats:
     """The variance ``1 + k * mean`` of a count's Pearson residual, with ``k`` by the moments."""
-    return 1 + mean * max((weight * mean) @ (residual**2 - 1) / (weight @ mean**2), 0.0)
+    return 1 + mean * max(float((weight * mean) @ (residual**2 - 1) / (weight @ mean**2)), 0.0)
 
 
 def cells(trial: Trial) -> Ints | None:
@@ -100,18 +100,30 @@ def cells(trial: Trial) -> Ints | None:
     return cell if np.bincount(cell, trial.copies).max() > 1 else None
 
 
-def correlation(cell: Ints, frequency: Floats, residual: Floats, information: Floats) -> float:
-    """The correlation between two rows of a cell: the share of the noise not seen within cells."""
-    weight = frequency * information
-    total, many = np.bincount(cell, weight), (np.bincount(cell, frequency) > 1)[cell]
-    inside = residual - (np.bincount(cell, weight * residual) / total)[cell]
-    within = (
-        weight @ (information * inside**2) / (weight @ (many * (1 - information / total[cell])))
-    )
-    whole = weight @ (information * residual**2) / weight.sum()
-    return float(np.clip(1 - within / max(whole, 1e-300), 0, 1))
+def discount(trial: Trial, cell: Ints, residual: Floats, information: Floats) -> Floats:
+    """The mean of a cell's ``m`` rows, with correlation rho, is worth ``m / (1 + (m - 1) rho)``.
 
-
-def discount(cell: Ints, frequency: Floats, rho: float) -> Floats:
-    """The mean of ``m`` rows with correlation ``rho`` is worth ``m / (1 + (m - 1) rho)`` rows."""
-    return 1 / (1 + rho * np.maximum(np.bincount(cell, frequency) - 1, 0))[cell]
+    An analysis of variance gives rho, with the means of the arms taken out, and those of subjects
+    who had several arms. It is moved by one standard error: up if each subject had one arm, and
+    otherwise down, since the discount also weakens what is learned within a centre.
+    """
+    assert trial.subject is not None
+    weight, size = trial.copies * information, np.bincount(cell, trial.copies)
+    df, crossed = len(size) - trial.n_arms, len(size) > trial.subject.max() + 1
+    factors = [trial.arm]
+    if crossed:  # a subject with one arm keeps its mean
+        subject_of_cell = np.zeros(len(size), np.intp)
+        subject_of_cell[cell] = trial.subject
+        several = np.bincount(subject_of_cell) > 1
+        factors.append(np.where(several[trial.subject], 1 + trial.subject, 0))
+        df -= int(several.sum() - several.all())
+    for code in factors:
+        means = np.bincount(code, weight * residual) / np.maximum(np.bincount(code, weight), 1e-300)
+        residual = residual - means[code]
+    noise = weight @ (information * residual**2) / weight.sum()
+    if df <= 0 or noise <= 0:
+        return np.ones(len(cell))
+    between = np.sum(np.bincount(cell, weight * residual) ** 2 / np.bincount(cell, weight)) / df
+    error = np.sqrt(2 / df) * (-1 if crossed else between / noise)
+    rho = np.clip((between / noise - 1 + error) / (size.mean() - 1), 0, 1)
+    return np.asarray(1 / (1 + rho * (size - 1))[cell])

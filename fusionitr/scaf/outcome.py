@@ -53,10 +53,10 @@ class Outcome:
                 return cls(
                     trial, kind, y, extra={"event": trial.event}, horizon=default_horizon(trial)
                 )
-            if not (y.max() >= horizon and (event := trial.event & (y <= horizon)).any()):
+            if not (event := trial.event & (y <= horizon)).any() or horizon > 1.5 * y.max():
                 raise InputError(
-                    f"horizon must lie between the first event and the last follow-up, at "
-                    f"{y[trial.event].min():g} and {y.max():g}, but is {horizon:g}."
+                    f"horizon must lie after the first event, at {y[trial.event].min():g}, and not "
+                    f"far past the last follow-up, at {y.max():g}, but is {horizon:g}."
                 )
             return cls(trial, kind, y, extra={"event": event}, horizon=float(horizon))
         if horizon is not None:
@@ -148,9 +148,17 @@ class Outcome:
         return Link("survival", tuple(grid.tolist()), tuple(survival.tolist()), self.horizon)
 
     def _mean_survival(self, eta: Floats, grid: Floats, horizon: float) -> Floats:
-        """The area under ``exp(-H(t) exp(grid))`` to the horizon, with Breslow's baseline ``H``."""
-        times, first = np.unique(self.y, return_index=True)
-        hazard = (self.working(eta)[1] * np.exp(-eta))[first]
+        """The area to the horizon under the baseline survival to the power ``exp(grid)``.
+
+        At each event time the baseline falls as Kaplan and Meier's curve does, to the power of
+        Breslow's hazard over the crude one, which keeps it right where many times are tied.
+        """
+        times, first, place = np.unique(self.y, return_index=True, return_inverse=True)
+        weight, event = self.trial.weight, self.extra["event"]
+        crude = np.bincount(place, weight * event) / np.bincount(place, weight)[::-1].cumsum()[::-1]
+        jumps = np.diff((self.working(eta)[1] * np.exp(-eta))[first], prepend=0.0)
+        crude = crude.clip(1e-12, 1 - 1e-12)
+        hazard = np.cumsum(jumps * -np.log1p(-crude) / crude)
         edges = np.linspace(0, horizon, 1001)
         midway = np.append(0, hazard)[np.searchsorted(times, (edges[1:] + edges[:-1]) / 2, "right")]
         return np.asarray(horizon * np.exp(-np.outer(np.exp(grid), midway)).mean(axis=1))

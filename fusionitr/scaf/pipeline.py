@@ -55,7 +55,7 @@ def run(trial: Trial, settings: Settings, rng: np.random.Generator) -> Analysis:
             trial.take(kept := np.delete(np.arange(len(trial)), slipped)),
             received[kept],
         )
-        outcome = Outcome.of(trial, "squared", None)
+        outcome = Outcome.of(trial, settings.loss, None)
 
     pilot, regressor = Pilot(outcome, settings), None
     pilot.settle()

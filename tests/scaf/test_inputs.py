@@ -245,12 +245,12 @@ def test_weights_keep_their_proportions_whole_or_not(heavy, shrink):
 
 @pytest.mark.parametrize("shrink", [True, False])
 def test_resamples_may_lack_an_arm_a_level_or_every_event(data, shrink):
-    X, y, arm = (part[:80] for part in data)
-    X, arm = X.assign(site=["r", "q", *["u", "v"] * 39]), np.append(arm[:-1], "z")
+    X, y, arm = (part[:200] for part in data)
+    X, arm = X.assign(site=["r", "q", *["u", "v"] * 99]), np.append(arm[:-1], "z")
     model = SCAF(shrink=shrink, cv=2, n_lams=4, random_state=0)
     assert group_stability(model, X, y, arm, n_resamples=6).loc["b", "e"] < 0.5
     if shrink:
-        table = group_stability(model, X, abs(y), arm, event=np.arange(80) == 3, n_resamples=6)
+        table = group_stability(model, X, abs(y), arm, event=np.arange(200) == 3, n_resamples=6)
         assert table.loc["a", "e"] == 1
 
 
@@ -258,3 +258,12 @@ def test_arms_may_be_tuples(data):
     X, y, arm = data
     model = fit(X, y, pd.Series([(label, 1) for label in arm]))
     assert set(model.predict(X, eligible=[("a", 1), ("d", 1)])) == {("a", 1), ("d", 1)}
+
+
+def test_covariates_with_the_same_counts_are_not_taken_for_copies():
+    u, v, arm, y = np.indices((2, 2, 2, 2)).reshape(4, -1)
+    chance = 0.5 + 0.15 * (2 * arm - 1) * (u + v - 1)
+    count = np.round(400 * np.where(y, chance, 1 - chance))
+    model = fit(pd.DataFrame({"u": u, "v": v, "copy": 1 - v}), y, arm, sample_weight=count)
+    assert len(model.modifiers_) == 2
+    np.testing.assert_allclose(model.coef_["u"], model.coef_["v"] - model.coef_["copy"], rtol=0.05)

@@ -6,9 +6,11 @@ import pandas as pd
 import pytest
 import sklearn
 import statsmodels.api as sm
-from lifelines import CoxPHFitter
+from lifelines import CoxPHFitter, KaplanMeierFitter
+from lifelines.utils import restricted_mean_survival_time
 from scipy.special import expit
 from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.neighbors import KNeighborsRegressor
 
 from fusionitr import SCAF, InputError, load_rule, save_rule, verify
 from fusionitr.losses import Loss
@@ -174,3 +176,27 @@ def test_searches_need_no_scorer(data):
     assert scores.mean() == pytest.approx(4.0, abs=0.3)
     with pytest.raises(InputError, match="enable_metadata_routing"):
         search.best_estimator_.score(X, y)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_few_centres_do_not_hide_an_effect(seed):
+    centre = np.random.default_rng(seed).integers(2 + seed % 2, size=N)
+    model = SCAF(random_state=0).fit(X, treatment=FIRST, subject=centre, **OUTCOMES["censored"])
+    assert np.ptp(model.coef_["age"]) == pytest.approx(0.1, rel=0.15)
+
+
+def test_mean_survival_is_kaplan_and_meiers_where_times_are_tied():
+    rng = np.random.default_rng(0)
+    death, end = np.ceil(rng.exponential(1 + FIRST)), np.ceil(rng.uniform(1, 6, N))
+    time, event = np.minimum(death, end), death <= end
+    model = SCAF(horizon=3, random_state=0).fit(X[["dose"]], time, FIRST, event=event)
+    curves = [KaplanMeierFitter().fit(time[own], event[own]) for own in (~FIRST, FIRST)]
+    expected = [restricted_mean_survival_time(curve, 3) for curve in curves]
+    assert model.predict_outcome(X).mean() == pytest.approx(np.mean(expected), abs=0.02)
+
+
+def test_a_regressor_that_takes_no_weights_serves_a_binary_outcome():
+    y = np.random.default_rng(0).random(N) < expit(2 * np.sign(np.sin(X["age"] / 3)))
+    model = SCAF(effects="linear", main_effect=KNeighborsRegressor(30), random_state=0)
+    chances = model.fit(X[["age"]], y, ARM).predict_outcome(X)
+    assert np.mean((own_arm(chances) > 0.5) == y) > 0.8

@@ -136,10 +136,3 @@ class Chain:
             record.spreads,
             record.draws[:, :, place],
         )
-
-    def last_predictor(self) -> Floats:
-        """Each row's predictor in the latest sweep."""
-        table, state = self.layout.table, self.state
-        q = len(table.block)
-        coef = state.main[:q, None] + state.effect[:, np.argsort(table.arms)]
-        return table.predictor(coef) + self.layout.subjects @ state.main[q:]

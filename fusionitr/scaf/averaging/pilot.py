@@ -49,8 +49,6 @@ class Pilot:
         self.frequency, self.precision = trial.weight, np.ones(len(trial))
         self.cell = noise.cells(trial)
         self.discount = np.ones(len(trial))
-        if self.cell is not None:
-            self.discount = noise.discount(self.cell, trial.copies, 1.0)
         self.eta, self.offset = outcome.start(), np.zeros(len(trial))
         self.response, self.information = outcome.working(self.eta)
         variance = float(np.cov(self.response, ddof=0, aweights=trial.weight))
@@ -108,9 +106,8 @@ class Pilot:
             self.response, self.information = self.outcome.working(self.eta)
             moved = float(np.sqrt(np.average(step**2, weights=self.weight) / self.unit))
         if self.cell is not None:
-            residual = self.response - self.offset - self.chain.last_predictor()
-            rho = noise.correlation(self.cell, trial.copies, residual, self.information)
-            before, self.discount = self.discount, noise.discount(self.cell, trial.copies, rho)
+            before, residual = self.discount, self.response - self.eta
+            self.discount = noise.discount(trial, self.cell, residual, self.information)
             worth = trial.weight @ self.discount / (trial.weight @ before)
             moved = max(moved, abs(float(np.log(worth))) / 2)
         return moved
@@ -163,15 +160,21 @@ class Pilot:
         have lost part of the arms' effects.
         """
         order = shuffled_rows(self.outcome.trial, rng)
-        weight = self.frequency * self.information if self.outcome.has_link else self.frequency
-        trial = replace(self.outcome.trial, weight=weight).take(order)
-        residual = (self.response - self.eta)[order].round(9)  # or units settle a tree's ties
+        trial, information = (
+            replace(self.outcome.trial, weight=self.frequency).take(order),
+            self.information[order],
+        )
+        residual = information * (self.response - self.eta)[order]  # the score, under a link
+        residual = residual.round(9)  # or units would settle a tree's ties
         folds, learned = make_folds(trial, 4, rng), np.empty(len(order))
         for fold in range(folds.max() + 1):
             model = fit_model(regressor, trial.take(folds != fold), residual[folds != fold], rng)
             learned[folds == fold] = model.predict(trial.X[folds == fold])
         weighted = trial.weight * learned
-        share = float(np.clip(weighted @ residual / (weighted @ learned + 1e-300), 0, 2))
+        share = float(
+            np.clip(weighted @ residual / (weighted @ (information * learned) + 1e-300), 0, None)
+        )
+        share = min(share, 2 / information.mean())
         self.offset[order] = share * learned
         self.settle()
         return fit_model(regressor, trial, residual, rng), share
