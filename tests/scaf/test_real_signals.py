@@ -65,9 +65,8 @@ def test_the_rule_follows_the_mean_of_a_skewed_outcome():
     y = np.where(arm == "lottery", prize, 1.0) + 0.3 * rng.normal(size=3000)
     model = fit(X, y, arm)
     assert (set(model.predict(X)), model.outliers_) == ({"lottery"}, [])
-    assert model.predict_outcome(X)[:, 0].mean() == pytest.approx(
-        y[arm == "lottery"].mean(), rel=0.15
-    )
+    true_mean, error = 4 * np.exp(0.3**2 / 2), pd.Series(y[arm == "lottery"]).sem()  # median 0
+    assert model.predict_outcome(X)[:, 0].mean() == pytest.approx(true_mean, abs=2 * error)
 
 
 def test_arms_can_be_grouped_by_their_slopes_alone():
