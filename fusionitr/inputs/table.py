@@ -221,7 +221,7 @@ def _scaling(trial: Trial) -> tuple[sparse.csc_array, Ints, list[str], float]:
 def _by_contents(matrix: Any, key: Floats, covariate: Ints, names: list[str]) -> Ints:
     """The columns by their covariates' products with the key, less covariates that repeat one."""
 
-    def products(numbers: Floats) -> tuple[Floats, Floats]:
+    def products(numbers: Floats) -> tuple[Floats, Any]:
         own = abs(numbers @ matrix) / abs(numbers).sum()
         return own, np.bincount(covariate + 1, own)[covariate + 1]
 

@@ -129,7 +129,8 @@ class Outcome:
             limit = EFFICIENT * max(np.median(size) / NORMAL_MAD, size.mean() / 2)
             return eta + np.clip(self.y - eta, -limit, limit), np.ones(len(eta))
         first, second = (part / self._pooled.share for part in self._pooled.derivatives(eta))
-        information = np.maximum(second, 1e-6 * second.mean())
+        # The floor keeps each row's score, and keeps one unlikely event from passing for noise.
+        information = np.maximum(second, max(1e-2 * np.median(second), 1e-6 * second.mean()))
         return eta - first / information, information
 
     def link(self, eta: Floats) -> Link:

@@ -200,3 +200,13 @@ def test_a_regressor_that_takes_no_weights_serves_a_binary_outcome():
     model = SCAF(effects="linear", main_effect=KNeighborsRegressor(30), random_state=0)
     chances = model.fit(X[["age"]], y, ARM).predict_outcome(X)
     assert np.mean((own_arm(chances) > 0.5) == y) > 0.8
+
+
+def test_one_event_in_a_moment_of_exposure_hides_no_effect():
+    rng = np.random.default_rng(0)
+    X, arm = rng.normal(size=(600, 3)), rng.choice(list("ABCD"), 600)
+    exposure = rng.uniform(0.5, 2, 600)
+    y = rng.poisson(exposure * np.exp(0.4 * np.isin(arm, ["A", "B"]) + 0.3 * X[:, 0]))
+    exposure[0], y[0] = 1e-6, 1
+    model = SCAF(random_state=0).fit(X, y, arm, exposure=exposure)
+    assert model.groups_ == [["A", "B"], ["C", "D"]]
