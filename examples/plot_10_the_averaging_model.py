@@ -15,7 +15,7 @@ from fusionitr.plots import plot_dendrogram
 
 centres = np.array([[0.0, 0.6, 0.0, 0.0], [0.0, -0.6, 0.0, 0.0], [0.25, 0.0, 0.5, 0.0]])
 world = World(np.repeat(centres, 4, axis=0))
-trials = {n: world.sample(n, random_state=3) for n in (150, 600, 2400)}
+trials = {n: world.sample(n, random_state=1) for n in (150, 600, 2400)}
 models = {n: SCAF(random_state=0).fit(**data.arguments) for n, data in trials.items()}
 
 # %%
