@@ -60,7 +60,8 @@ class Clustered:
 def cluster_then_refit(data: Sample) -> Clustered:
     """Ward's clustering of the arms' ridge effects, cut by silhouette, and then least squares."""
     ridge = RidgeRule(random_state=0).fit(**data.arguments)
-    effects, arms = ridge.rule_.effects(data.X).T, np.array(ridge.treatments_)
+    outcomes, arms = ridge.predict_outcome(data.X).T, np.array(ridge.treatments_)
+    effects = outcomes - outcomes.mean(axis=0)
     cuts = [fcluster(linkage(effects, "ward"), k, "maxclust") for k in range(2, len(arms))]
     best = max(cuts, key=lambda cut: silhouette_score(effects, cut) if cut.max() > 1 else -1)
     groups = [arms[best == k].tolist() for k in np.unique(best)]
