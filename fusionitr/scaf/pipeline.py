@@ -38,9 +38,7 @@ def run(trial: Trial, settings: Settings, rng: np.random.Generator) -> Analysis:
             f"sample_weight counts rows, but sums to {total:.3g} for {trial.n_arms} arms. Rescale "
             "it to sum to the number of patients."
         )
-    if (
-        trial.copies is not trial.weight
-    ):  # such weights are worth their effective sample size (Kish)
+    if trial.copies is not trial.weight:  # survey weights, worth Kish's effective sample size
         trial = replace(trial, weight=trial.weight * total / (trial.weight @ trial.weight))
     outcome, averaging = (
         Outcome.of(trial, settings.loss, settings.horizon),

@@ -92,7 +92,7 @@ def test_scikit_learn_conventions(fitted, data):
 def test_a_refit_is_least_squares_on_the_groups(data):
     X, y, arm = data
     weight = np.random.default_rng(0).integers(1, 4, len(y))
-    model = SCAF(n_groups=2, refit=True, main_effect="linear", random_state=0)
+    model = SCAF(n_groups=2, refit=True, main_effect="linear", effects="linear", random_state=0)
     model.fit(X, y, arm, sample_weight=weight)
     assert model.refitted_
     first = np.isin(arm, GROUPS[0])[:, None]
