@@ -25,7 +25,6 @@ AREAS = [
     "fusion",
     "group_lasso",
     "penalties",
-    "penalties",
     "losses",
     "estimator",
     "evaluation",
