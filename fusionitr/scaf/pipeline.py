@@ -40,19 +40,15 @@ def run(trial: Trial, settings: Settings, rng: np.random.Generator) -> Analysis:
         )
     if trial.copies is not trial.weight:  # survey weights, worth Kish's effective sample size
         trial = replace(trial, weight=trial.weight * total / (trial.weight @ trial.weight))
-    outcome, averaging = (
-        Outcome.of(trial, settings.loss, settings.horizon),
-        not settings.for_the_path,
-    )
+    outcome = Outcome.of(trial, settings.loss, settings.horizon)
+    averaging = not settings.for_the_path
     folds = 5 if isinstance(settings.cv, Integral) else settings.cv
     propensities = estimate_propensity(trial, settings.propensity_model, folds, rng.spawn(1)[0])
     received, given = propensities.received, trial.rows
     slipped = slips(trial) if averaging and outcome.loss is LeastSquares else given[:0]
     if len(slipped):
-        trial, received = (
-            trial.take(kept := np.delete(np.arange(len(trial)), slipped)),
-            received[kept],
-        )
+        kept = np.delete(np.arange(len(trial)), slipped)
+        trial, received = trial.take(kept), received[kept]
         outcome = Outcome.of(trial, settings.loss, None)
 
     pilot, regressor = Pilot(outcome, settings), None
