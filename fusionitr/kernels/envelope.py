@@ -102,15 +102,21 @@ def factorise_envelope(matrix: Envelope) -> None:
 
 
 @compiled
-def solve_envelope(factor: Envelope, x: Floats) -> None:
-    """Overwrite ``x`` with the solution of the factorised system."""
+def solve_forward(factor: Envelope, x: Floats) -> None:
+    """Overwrite ``x`` with ``L^-1 x``, as far as the factor has rows."""
     first, base, entries = factor
-    for i in range(len(x)):
+    for i in range(len(first)):
         own, known = base[i], 0.0
         for j in range(np.uint64(first[i]), np.uint64(i)):
             known += entries[own + j] * x[j]
         x[i] = (x[i] - known) * entries[own + i]
-    for i in range(len(x) - 1, -1, -1):
+
+
+@compiled
+def solve_back(factor: Envelope, x: Floats) -> None:
+    """Overwrite ``x`` with ``L'^-1 x``, as far as the factor has rows."""
+    first, base, entries = factor
+    for i in range(len(first) - 1, -1, -1):
         own = base[i]
         x[i] = solved = x[i] * entries[own + i]
         for j in range(np.uint64(first[i]), np.uint64(i)):

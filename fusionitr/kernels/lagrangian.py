@@ -14,18 +14,11 @@ import numpy as np
 from fusionitr.inputs.arrays import Floats
 from fusionitr.kernels.compiling import compiled
 from fusionitr.kernels.interrupts import allow_interrupt
-from fusionitr.kernels.newton_system import (
-    Layout,
-    Sparse,
-    System,
-    add_transposed,
-    curve,
-    multiply,
-    newton_step,
-    pull,
-)
+from fusionitr.kernels.newton_system import curve, newton_step, pull
+from fusionitr.kernels.preconditioner import Layout, System
 from fusionitr.kernels.projections import Domain, project
 from fusionitr.kernels.quadratic import Quadratic, evaluate
+from fusionitr.kernels.strips import Sparse, add_transposed, multiply
 from fusionitr.kernels.vectors import add_multiple, assign, dot
 
 FIRST_LEVEL, FIRST_DRAG = 100.0, 1e-4
@@ -37,8 +30,8 @@ LONG_ROUND, RETREAT = 12, 30.0
 STALLED = 150
 """After this many rounds that do not halve the residual, rounding is all that is left of it."""
 ROUNDING = 1e-15
-FORCING = 0.03
-"""The share of the gradient that a Newton step may leave."""
+FORCING = (1e-4, 0.03)
+"""The share of the gradient that a Newton step may leave is ten times its size, within these."""
 
 
 class Scales(NamedTuple):
@@ -123,8 +116,11 @@ def lagrangian(
             _begin_round(system, springs, scales, level, drag, solved, moved, along)
             taken, unsolved = 0, _gradient(system, springs, scales, slope, moved, gradient)[1]
 
-        goal = max(FORCING**2 * unsolved, tol**2 * scale / 10)
-        step, used = newton_step(system, layout, gradient, scales.curvature, goal, 4 * patience)
+        forcing = min(max(10 * np.sqrt(unsolved / scale), FORCING[0]), FORCING[1])
+        goal = max(forcing**2 * unsolved, tol**2 * scale / 10)
+        step, used = newton_step(
+            system, layout, gradient, scales.curvature, goal, 4 * patience, along
+        )
         steps, taken, work = steps + 1, taken + 1, work + used
         multiply(rows, step, along)
         curve(quadratic, step, bent)

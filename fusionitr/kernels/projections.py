@@ -28,7 +28,7 @@ class Kind(IntEnum):
 
 
 class Domain(NamedTuple):
-    """Where the multipliers lie: each row's in an interval, and some runs of rows in a ball.
+    """Where the multipliers lie: some runs of rows in a ball, and each other row's in an interval.
 
     The ball of an l2 term is round, that of an l-infinity term is an l1 ball, and that of a maximum
     is a simplex.
@@ -44,6 +44,23 @@ class Domain(NamedTuple):
 
 
 @compiled
+def scaled(domain: Domain, lam: float) -> Domain:
+    """The domain of ``lam`` times the terms. At 0 only the constraints are left."""
+    lower, upper, give = domain.lower.copy(), domain.upper.copy(), domain.give.copy()
+    for i in range(len(lower)):
+        if lam:
+            lower[i], upper[i], give[i] = lam * lower[i], lam * upper[i], give[i] / lam
+        elif upper[i] < np.inf or give[i]:
+            lower[i] = upper[i] = give[i] = 0.0
+    radius = domain.radius.copy()
+    for j in range(len(radius)):
+        radius[j] *= lam
+    balls = len(radius) if lam else 0
+    first, stop, kind = domain.first[:balls], domain.stop[:balls], domain.kind[:balls]
+    return Domain(lower, upper, give, first, stop, kind, radius[:balls])
+
+
+@compiled
 def project(
     domain: Domain, load: Floats, stiffness: Floats, force: Floats, spring: Floats, normal: Floats
 ) -> None:
@@ -52,12 +69,14 @@ def project(
     Its derivative in ``load / stiffness`` is ``diag(spring)``, less ``normal normal'`` in a ball.
     """
     lower, upper, give = domain.lower, domain.upper, domain.give
-    for i in range(len(load)):
-        share = 1 / (1 + stiffness[i] * give[i])
-        pull = share * load[i]
-        force[i] = min(max(pull, lower[i]), upper[i])
-        spring[i] = share * stiffness[i] if lower[i] < pull < upper[i] else 0.0
-        normal[i] = 0.0
+    for j in range(len(domain.first) + 1):  # the rows between the balls
+        begin = np.uint64(domain.stop[j - 1] if j else 0)
+        for i in range(begin, np.uint64(domain.first[j] if j < len(domain.first) else len(load))):
+            share = 1 / (1 + stiffness[i] * give[i])
+            pull = share * load[i]
+            force[i] = min(max(pull, lower[i]), upper[i])
+            spring[i] = share * stiffness[i] if lower[i] < pull < upper[i] else 0.0
+            normal[i] = 0.0
     _round_balls(domain, load, stiffness, force, spring, normal)
     _simplices(domain, load, stiffness, force, spring, normal)
 
@@ -73,14 +92,28 @@ def _round_balls(
     for j in range(len(domain.first)):
         if domain.kind[j] != Kind.L2.value:
             continue
-        first, stop, radius = domain.first[j], domain.stop[j], domain.radius[j]
-        squares = weighted = slope = 0.0
+        first, stop, radius = (
+            np.uint64(domain.first[j]),
+            np.uint64(domain.stop[j]),
+            domain.radius[j],
+        )
+        squares = weighted = uneven = slope = 0.0
         for i in range(first, stop):
             squares += load[i] ** 2
             weighted += load[i] ** 2 * stiffness[i]
-        if squares <= radius**2:
+            uneven += abs(stiffness[i] - stiffness[first])
+        size, even = np.sqrt(squares), stiffness[first]
+        if size <= radius or not uneven:
+            share, unit = (1.0, 0.0) if size <= radius else (radius / size, 1 / size)
+            unit *= np.sqrt(share * even)
+            for i in range(first, stop):
+                force[i], spring[i], normal[i] = (
+                    share * load[i],
+                    share * stiffness[i],
+                    unit * load[i],
+                )
             continue
-        t = (np.sqrt(squares) - radius) * squares / weighted  # exact if the stiffness is even
+        t = (size - radius) * squares / weighted
         for _ in range(100):
             squares = slope = 0.0
             for i in range(first, stop):
@@ -104,7 +137,11 @@ def _simplices(
     for j in range(len(domain.first)):
         if domain.kind[j] == Kind.L2.value:
             continue
-        first, stop, radius = domain.first[j], domain.stop[j], domain.radius[j]
+        first, stop, radius = (
+            np.uint64(domain.first[j]),
+            np.uint64(domain.stop[j]),
+            domain.radius[j],
+        )
         is_ball = domain.kind[j] == Kind.LINF.value
         level = 0.0 if is_ball else -np.inf
         for i in range(first, stop):  # the level is at least what any one row would make it

@@ -11,7 +11,13 @@ import numpy as np
 
 from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.kernels.compiling import compiled
-from fusionitr.kernels.envelope import Envelope, dense_envelope, factorise_envelope, solve_envelope
+from fusionitr.kernels.envelope import (
+    Envelope,
+    dense_envelope,
+    factorise_envelope,
+    solve_back,
+    solve_forward,
+)
 from fusionitr.kernels.quadratic import Quadratic
 
 RIDGE = 1e-10
@@ -93,7 +99,8 @@ def solve_runs(factor: RunFactor, x: Floats) -> None:
                     local[a, j] -= solved * blocks[a, i, j]
         for i in range(np.uint64(own[a]), width):
             common[unknown[a, i]] += local[a, i]
-    solve_envelope(dense, common)
+    solve_forward(dense, common)
+    solve_back(dense, common)
     for a in range(len(own)):
         for i in range(np.uint64(own[a]), width):
             local[a, i] = common[unknown[a, i]]

@@ -10,12 +10,13 @@ from scipy import sparse
 from fusionitr.inputs.arrays import Ints
 from fusionitr.inputs.limits import MAX_ENTRIES, check_entries
 from fusionitr.kernels.envelope import PANEL, Envelope, narrow_order
-from fusionitr.kernels.newton_system import Layout
+from fusionitr.kernels.preconditioner import Layout
 from fusionitr.kernels.projections import Index
 from fusionitr.penalties.terms import Terms
 
-FEW = 12
+FEW = 6
 """Conjugate gradients are tried only if a whole factorisation costs more iterations than this."""
+_NONE = np.zeros(0, np.intp)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,11 +26,12 @@ class Plan:
     first: Ints
     place: Index
     border: Ints
-    whole: bool
+    normals: float  # how many products of two entries of a ball's normal are subtracted
+    arms: Ints  # like ``first``, for the factor of the arms' blocks
 
     @cached_property
     def widths(self) -> Ints:
-        return np.arange(len(self.first)) - self.first + 1
+        return _widths(self.first)
 
     @cached_property
     def cost(self) -> float:
@@ -37,24 +39,22 @@ class Plan:
         n = len(self.place)
         inner, edge = self.widths[:n].astype(float), self.widths[n:].astype(float)
         bordering = edge.sum() * (inner.mean() + len(edge) / 2)
-        return inner @ inner / 2 + bordering + 40 * self.widths.sum()
+        rows = np.append(inner, _widths(self.arms))
+        return rows @ rows / 2 + bordering + 40 * (rows.sum() + edge.sum()) + 15 * self.normals
 
     @cached_property
     def layout(self) -> Layout:
-        ends = np.cumsum(self.widths)
-        check_entries(ends[-1], "The Newton system of this penalty")
-        base = ends - 1 - np.arange(len(ends))
-        matrix = Envelope(unsigned(self.first), unsigned(base), np.empty(ends[-1]))
-        return Layout(matrix, self.place, unsigned(self.border), self.whole)
+        matrix, arms = _envelope(self.first), _envelope(self.arms)
+        return Layout(matrix, self.place, unsigned(self.border), arms, np.empty(len(self.place)))
 
 
 def plans(terms: Terms, rank: int) -> list[tuple[Plan, int]]:
     """The preconditioners to try in turn, each with the iterations a step for which it pays."""
     whole = _whole(terms, rank)
-    iteration = terms.size * (terms.shape[1] + 2 * rank + 40) + 20 * terms.matrix.nnz
+    iteration = terms.size * (4 * terms.shape[1] + 4 * rank + 600) + 20 * terms.matrix.nnz
     if whole.cost > FEW * iteration:
         by_rows = _by_rows(terms)
-        patience = int((whole.cost - by_rows.cost) / (iteration + 2 * by_rows.widths.sum()))
+        patience = int((whole.cost - by_rows.cost) / (iteration + 4 * by_rows.widths.sum()))
         if whole.widths.sum() > MAX_ENTRIES / 4:
             return [(by_rows, 10**6)]
         if patience > FEW:
@@ -65,7 +65,8 @@ def plans(terms: Terms, rank: int) -> list[tuple[Plan, int]]:
 def _by_rows(terms: Terms) -> Plan:
     """For the matrix in which only the unknowns that share a row are coupled."""
     place, first = _ordered(terms.matrix.indptr, terms.matrix.indices, terms.matrix.shape[1])
-    return Plan(_in_panels(first), place, np.zeros(0, np.intp), whole=False)
+    arms = _in_panels(np.arange(terms.size) // terms.shape[1] * terms.shape[1])
+    return Plan(_in_panels(first), place, _NONE, 0.0, arms)
 
 
 def _whole(terms: Terms, rank: int) -> Plan:
@@ -82,7 +83,8 @@ def _whole(terms: Terms, rank: int) -> Plan:
     place, first = _ordered(start, np.append(matrix.indices, np.arange(terms.size)), n)
     edge = [place[matrix.indices[b:e]].min() for b, e in zip(begin[wide], end[wide], strict=True)]
     first = _in_panels(np.append(first, edge).astype(np.intp), rank)
-    return Plan(first, place, wide * (n - 1 + np.cumsum(wide)), whole=True)
+    touched = np.minimum(end - begin, n)[~wide].astype(float)
+    return Plan(first, place, wide * (n - 1 + np.cumsum(wide)), touched @ touched / 2, _NONE)
 
 
 def _in_panels(first: Ints, full_rows: int = 0) -> Ints:
@@ -102,6 +104,16 @@ def _ordered(start: Ints, member: Ints, n: int) -> tuple[Index, Ints]:
     lowest = np.minimum.reduceat(places, start[:-1][sizes > 0]) if len(member) else places
     np.minimum.at(first, places, np.repeat(lowest, sizes[sizes > 0]))
     return place, first
+
+
+def _widths(first: Ints) -> Ints:
+    return np.arange(1, len(first) + 1) - first
+
+
+def _envelope(first: Ints) -> Envelope:
+    ends = np.cumsum(widths := _widths(first))
+    check_entries(size := widths.sum(), "The Newton system of this penalty")
+    return Envelope(unsigned(first), unsigned(ends - 1 - np.arange(len(ends))), np.empty(size))
 
 
 def unsigned(positions: Any) -> Index:

@@ -67,7 +67,8 @@ class PairPenalty(Weighted):
     @shortcut
     def terms(self, shape: tuple[int, ...]) -> Terms:
         (first, second, weights), (arms, d) = self.edges(shape[0]), shape
-        rows = len(weights) * d
+        order = np.argsort(second - first, kind="stable")  # which makes the longest strips
+        first, second, weights, rows = first[order], second[order], weights[order], len(order) * d
         check_entries(2 * rows, f"The differences of {len(weights):,} pairs in {d:,} columns")
         entries = np.column_stack([first, second])[:, None] * d + np.arange(d)[:, None]
         parts = np.tile([1.0, -1.0], rows), entries.ravel(), 2 * np.arange(rows + 1)

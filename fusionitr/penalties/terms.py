@@ -10,15 +10,15 @@ import numpy as np
 from scipy import sparse
 
 from fusionitr.inputs.arrays import Bools, Floats, Ints
-from fusionitr.kernels.projections import Domain, Kind, project
+from fusionitr.kernels.projections import Domain, Kind, project, scaled
 from fusionitr.penalties.expressions import minimum
 
 FEASIBLE = 1e-6
 """A constraint holds if it is missed by under this share of the largest coefficient, or of 1."""
 
-# Each row's multiplier lies between these, times lambda and the weight where they are finite.
-_LOWER = np.array([-1, -np.inf, -np.inf, 0, -np.inf, 1, -np.inf, -np.inf, 0])
-_UPPER = np.array([1, np.inf, np.inf, 1, np.inf, 1, np.inf, np.inf, np.inf])
+# Outside a ball, each row's multiplier lies between these, times lambda and the weight.
+_LOWER = np.array([-1, 0, 0, 0, 0, 1, -np.inf, -np.inf, 0])
+_UPPER = np.array([1, 0, 0, 1, 0, 1, np.inf, np.inf, np.inf])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -135,22 +135,21 @@ class Terms:
         point = cp.hstack([flat, cp.Variable(self.n_auxiliary)]) if self.n_auxiliary else flat
         return self._expression(self.matrix, point, self.offset)
 
-    def domain(self, lam: float) -> Domain:
-        """Where the multipliers of ``lam * P`` lie."""
-        kind, size = self.kind[self.owner], lam * self.weight[self.owner]
-        idle = (size == 0) & (kind < Kind.ZERO)
-        size[(size == 0) | (kind >= Kind.ZERO)] = 1.0
-        lower, upper = (np.where(idle, 0.0, bound[kind] * size) for bound in (_LOWER, _UPPER))
-        balls = np.flatnonzero(self.has_ball & (lam > 0))
+    def domain(self) -> Domain:
+        """Where the multipliers lie."""
+        kind, binding, lengths = self.kind, self.binding, self.lengths
+        size = np.where(self.weight > 0, self.weight, 1.0)
+        lower, upper = (np.where(binding, bound[kind] * size, 0.0) for bound in (_LOWER, _UPPER))
+        give, balls = (kind == Kind.SQUARE) / size, np.flatnonzero(self.has_ball)
         first, stop = self.start[balls].astype(np.uint32), self.start[balls + 1].astype(np.uint32)
-        give = (kind == Kind.SQUARE) / size
-        return Domain(lower, upper, give, first, stop, self.kind[balls], lam * self.weight[balls])
+        by_row = lower.repeat(lengths), upper.repeat(lengths), give.repeat(lengths)
+        return Domain(*by_row, first, stop, kind[balls], size[balls])
 
     def project(self, multipliers: Floats, lam: float) -> Floats:
         """The nearest multipliers at which each term of ``lam * P`` has a finite conjugate."""
         rows = len(self.offset)
-        domain, nearest = self.domain(lam)._replace(give=np.zeros(rows)), np.empty(rows)
-        load = np.ascontiguousarray(multipliers, dtype=float)
+        domain = scaled(self.domain(), float(lam))._replace(give=np.zeros(rows))
+        nearest, load = np.empty(rows), np.ascontiguousarray(multipliers, dtype=float)
         project(domain, load, np.ones(rows), nearest, np.empty(rows), np.empty(rows))
         return nearest
 
@@ -199,10 +198,10 @@ class Terms:
         known = self.rows(coef, z) if self.n_auxiliary else z
         if not (unit := np.abs(known).max(initial=0.0)):
             return z
-        scaled = self.times(np.where(self.kind == Kind.SQUARE, unit, 1.0))
+        terms = self.times(np.where(self.kind == Kind.SQUARE, unit, 1.0))
         variable = cp.Variable(self.n_auxiliary)
-        scaled = scaled.times(1 / (scaled.weight.max() or 1.0))
-        minimum(scaled._expression(self.matrix[:, self.size :], variable, known / unit))
+        terms = terms.times(1 / (terms.weight.max() or 1.0))
+        minimum(terms._expression(self.matrix[:, self.size :], variable, known / unit))
         return z if variable.value is None else unit * variable.value
 
     def _expression(self, matrix: Any, point: cp.Expression, offset: Floats) -> cp.Expression:

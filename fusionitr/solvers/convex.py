@@ -1,6 +1,7 @@
 """Solve one convex problem at any lambdas, by one of our two solvers or by the reference."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cache, cached_property
 from typing import cast
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Floats
 from fusionitr.losses.conic import TOLERANCES
+from fusionitr.penalties import Terms
 from fusionitr.solvers.lagrangian import Lagrangian
 from fusionitr.solvers.newton import Newton, local_model
 from fusionitr.solvers.problem import Problem
@@ -16,6 +18,7 @@ from fusionitr.solvers.reference import Reference
 from fusionitr.solvers.solution import Solution, Trace
 
 SOLVERS = ("auto", "fista", "lagrangian", *TOLERANCES)
+Reader = Callable[[], Terms | None]
 
 
 class ConvexSolver:
@@ -23,8 +26,9 @@ class ConvexSolver:
 
     def __init__(self, problem: Problem, solver: str, options: Options) -> None:
         self.problem, self.options = problem, options
-        self.solver = _chosen(problem, options) if solver == "auto" else solver
-        self.method = _method(problem, self.solver, options)
+        terms = cache(lambda: problem.cached.terms(problem.loss.shape))
+        self.solver = _chosen(problem, terms, options) if solver == "auto" else solver
+        self.method = _method(problem, terms, self.solver, options)
         self.exact = not isinstance(self.method, Reference) and self.method.exact
         self.reaches_infinity = self.exact or (
             isinstance(self.method, Lagrangian) and self.method.reaches_infinity
@@ -59,18 +63,20 @@ class ConvexSolver:
         return Newton(self.problem, self.method, self.options.tol, most)
 
 
-def _chosen(problem: Problem, options: Options) -> str:
+def _chosen(problem: Problem, read: Reader, options: Options) -> str:
     """What "auto" stands for."""
     if not problem.loss.is_smooth:
         return "clarabel"
     if problem.penalty.has_prox:
         return "fista"
-    if problem.cached.terms(problem.loss.shape) is None:
+    if read() is None:
         return "clarabel"
     return "fista" if options.steer_fista else "lagrangian"
 
 
-def _method(problem: Problem, solver: str, options: Options) -> Proximal | Lagrangian | Reference:
+def _method(
+    problem: Problem, read: Reader, solver: str, options: Options
+) -> Proximal | Lagrangian | Reference:
     """The named solver, or an error that says what it lacks."""
     loss, penalty = problem.loss, problem.penalty
     if solver not in SOLVERS:
@@ -86,7 +92,7 @@ def _method(problem: Problem, solver: str, options: Options) -> Proximal | Lagra
         )
     if solver == "fista" and penalty.has_prox:
         return Proximal(problem, options)
-    if (terms := problem.cached.terms(loss.shape)) is None:
+    if (terms := read()) is None:
         lacks = "a prox or terms" if solver == "fista" else "terms"
         raise InputError(
             f"{solver} needs {lacks}, and {penalty!r} cannot be read as norms, squares and linear "

@@ -3,6 +3,7 @@
 import cvxpy as cp
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn import config_context
 from sklearn.model_selection import GridSearchCV
 
@@ -17,6 +18,8 @@ from fusionitr import (
     solve_path,
     verify,
 )
+from fusionitr.checking import standard_problem
+from fusionitr.kernels.strips import add_transposed, in_strips, multiply
 from fusionitr.losses import Logistic
 from fusionitr.penalties import Concave, L2Fusion, Log, PairwiseFusion, Penalty, Trend, layouts
 from validation.benchmarks.formulas import HELD_OUT, TUNED, L1Pairs, L1Trend, MonotoneSteps, Spread
@@ -37,6 +40,26 @@ def test_standard_problems(seed, kind):
 
     result = check_solver(ours, kind(), 2, first_seed=2 * seed)
     assert result.passed, result
+
+
+@pytest.mark.parametrize("seed", [180, 244])
+def test_ties_inside_a_maximum_are_identical_numbers(seed):
+    problem = standard_problem(seed, Spread())
+    coef = solve(problem.loss, problem.penalty, problem.lam).coef
+    assert (coef == coef[0]).all()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_strips_multiply_as_the_matrix_does(seed):
+    rng = np.random.default_rng(seed)
+    stencil = rng.choice([-1.0, 0.0, 0.0, 1.0], (6, 5))
+    parts = [np.kron(stencil, np.eye(3)), np.kron(np.eye(3), stencil), np.eye(15)[::-2]]
+    matrix = sparse.csr_array(np.vstack(parts))
+    rows = in_strips(*map(layouts.unsigned, (matrix.indptr, matrix.indices)), matrix.data)
+    x, y = rng.normal(size=15), np.empty(matrix.shape[0])
+    multiply(rows, x, y)
+    add_transposed(rows, y, back := x.copy())
+    assert (y, back) == (pytest.approx(matrix @ x), pytest.approx(x + y @ matrix))
 
 
 def test_pairs_as_an_expression_are_the_built_in_fusion_in_identical_numbers():
