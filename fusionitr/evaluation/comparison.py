@@ -8,12 +8,15 @@ from typing import Any
 
 import pandas as pd
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 
 from fusionitr.errors import InputError
 from fusionitr.evaluation.influence import summarise
 from fusionitr.evaluation.results import Evaluation
+from fusionitr.evaluation.settings import missing_of, seed_of
 from fusionitr.evaluation.value import cross_fitted_value
 from fusionitr.inputs.folds import as_generator
+from fusionitr.inputs.learners import final_step, fit_rule
 from fusionitr.inputs.trial import as_trial
 from fusionitr.penalties import AnyPenalty
 from fusionitr.scaf import SCAF
@@ -29,13 +32,13 @@ class Comparison:
         A row for each penalty: the held-out ``value`` of its rules and the standard error ``se``;
         the paired ``difference`` from the first penalty's value, and its ``difference se``; and
         the ``groups``, ``modifiers`` and ``seconds`` of the fit to all rows.
-    models : dict from name to SCAF
+    models : dict from name to fitted model
         The fits to all rows.
     evaluations : dict from name to Evaluation
     """
 
     table: pd.DataFrame
-    models: dict[Any, SCAF]
+    models: dict[Any, Any]
     evaluations: dict[Any, Evaluation]
 
     def __repr__(self) -> str:
@@ -62,7 +65,7 @@ def compare_penalties(
     *,
     event: Any = None,
     exposure: Any = None,
-    model: SCAF | None = None,
+    model: SCAF | Pipeline | None = None,
     random_state: Any = None,
     **options: Any,
 ) -> Comparison:
@@ -77,7 +80,7 @@ def compare_penalties(
         ``None`` stands for the estimator's default.
     X, y, treatment, propensity, subject, sample_weight, event, exposure
         As in ``SCAF.fit``.
-    model : SCAF, optional
+    model : SCAF, or a pipeline that ends in one, optional
         Gives all the other settings. It is copied and never changed.
     **options
         For :func:`~fusionitr.cross_fitted_value`, such as ``cv``, ``method`` and ``n_jobs``.
@@ -97,18 +100,21 @@ def compare_penalties(
     data |= {"subject": subject, "sample_weight": sample_weight}
     data |= {"event": event, "exposure": exposure}
     template = SCAF() if model is None else clone(model)
-    rng = as_generator(template.random_state if random_state is None else random_state)
-    trial, seed = as_trial(**data, missing=template.missing), int(rng.integers(2**31))
-    if template.random_state is None:
-        template.set_params(random_state=seed)
+    if not isinstance(last := final_step(template)[0], SCAF):
+        raise InputError(f"model must be a SCAF, or a pipeline that ends in one, but is {model!r}.")
+    trial = as_trial(**data, missing=missing_of(template, None))
+    seed = int(as_generator(seed_of(template, random_state)).integers(2**31))
+    if last.random_state is None:
+        last.set_params(random_state=seed)
 
     models, evaluations, rows = {}, {}, []
     for name, penalty in named.items():
-        learner = clone(template).set_params(penalty=penalty)
+        final_step(learner := clone(template))[0].set_params(penalty=penalty)
         evaluations[name] = own = cross_fitted_value(learner, **data, random_state=seed, **options)
         began = time.perf_counter()
-        models[name] = learner.fit(**data)
+        models[name] = fit_rule(learner, **data)
         seconds, first = time.perf_counter() - began, next(iter(evaluations.values()))
+        fitted = final_step(learner)[0]
         paired = summarise(trial, own.linearised - first.linearised, own.value.level, "")
         rows.append(
             {
@@ -116,8 +122,8 @@ def compare_penalties(
                 "se": own.value.standard_error,
                 "difference": paired.estimate,
                 "difference se": paired.standard_error,
-                "groups": len(learner.groups_),
-                "modifiers": len(learner.modifiers_),
+                "groups": len(fitted.groups_),
+                "modifiers": len(fitted.modifiers_),
                 "seconds": seconds,
             }
         )

@@ -97,25 +97,29 @@ def _share_settings(learner: Any, trial: Trial, horizon: float | None) -> None:
 
 
 def _fold_policy(learner: Any, X: Any, trial: Trial, held: Bools, randomised: bool) -> Policy:
-    train = trial.take(~held)
-    labels = np.fromiter(trial.treatments, dtype=object)
-    if len({type(label) for label in labels}) == 1 and not isinstance(labels[0], str | tuple):
-        labels = np.array(trial.treatments)
     last = final_step(learner)[0]
     if isinstance(cv := getattr(last, "cv", None), Iterable) or hasattr(cv, "test_fold"):
         last.cv = make_folds(trial, cv)[~held]  # its own folds were given for all rows
-    fit_rule(
-        learner,
-        take_rows(X, train.rows),
-        train.y,
-        treatment=labels[train.arm],
-        propensity=train.propensity,
-        subject=train.subject,
-        sample_weight=None if (train.weight == 1).all() else train.weight,
-        event=train.event,
-        exposure=train.exposure,
-    )
+    fit_to_trial(learner, X, trial.take(~held))
     return held_out_advice(learner, X, trial, held, randomised)
+
+
+def fit_to_trial(learner: Any, X: Any, trial: Trial) -> Any:
+    """Fit a learner, which is shown only the trial's rows of ``X``."""
+    labels = np.fromiter(trial.treatments, dtype=object)
+    if len({type(label) for label in labels}) == 1 and not isinstance(labels[0], str | tuple):
+        labels = np.array(trial.treatments)
+    return fit_rule(
+        learner,
+        take_rows(X, trial.rows),
+        trial.y,
+        treatment=labels[trial.arm],
+        propensity=trial.propensity,
+        subject=trial.subject,
+        sample_weight=None if (trial.weight == 1).all() else trial.weight,
+        event=trial.event,
+        exposure=trial.exposure,
+    )
 
 
 def held_out_advice(learner: Any, X: Any, trial: Trial, held: Bools, randomised: bool) -> Policy:

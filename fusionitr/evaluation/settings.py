@@ -4,6 +4,7 @@ from copy import deepcopy
 from typing import Any
 
 import pandas as pd
+from sklearn.base import BaseEstimator
 
 from fusionitr.errors import InputError
 from fusionitr.inputs.learners import final_step
@@ -17,11 +18,14 @@ def _setting(model: Any, name: str) -> Any:
 
 
 def missing_of(model: Any, missing: str | None) -> str:
-    """Gaps are filled if the model, or a saved rule, fills them."""
+    """Gaps are filled if the model, a saved rule, or an imputer in a pipeline fills them."""
     if missing is not None:
         return missing
     fills = _setting(model, "missing") == "impute" or getattr(_setting(model, "encoder"), "fill", 0)
-    return "impute" if fills else "raise"
+    nested = model.get_params() if isinstance(model, BaseEstimator) else {}
+    return (
+        "impute" if fills or any(name.endswith("__missing_values") for name in nested) else "raise"
+    )
 
 
 def horizon_of(model: Any, horizon: float | None, trial: Trial) -> float | None:

@@ -19,6 +19,7 @@ from fusionitr.inference.regression import Contrasts, Fits
 from fusionitr.inference.settings import check_between, fitted_trial
 from fusionitr.inference.terms import Terms
 from fusionitr.inputs.arrays import Floats, Ints
+from fusionitr.inputs.learners import unwrap
 
 # The shares of the error rate.
 _AVERAGES, _GROUPS_SLOPES, _ARMS_SLOPES = 1 / 2, 1 / 4, 1 / 4
@@ -89,7 +90,7 @@ def compare_groups(
 
     Parameters
     ----------
-    model : fitted SCAF
+    model : fitted SCAF, or a pipeline that ends in one
     margin : float, optional
         The largest difference, on the outcome's scale, that would not matter.
     level : float
@@ -106,6 +107,7 @@ def compare_groups(
     ([True], [True, True])
     """
     check_is_fitted(model)
+    model, X = unwrap(model, X)
     check_between(level, "level", 1)
     if margin is not None:
         check_between(margin, "margin")

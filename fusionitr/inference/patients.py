@@ -9,6 +9,7 @@ import pandas as pd
 from fusionitr.errors import InputError
 from fusionitr.inference.settings import arm_index, check_between, position
 from fusionitr.inputs.covariates import as_table
+from fusionitr.inputs.learners import unwrap
 
 _CHUNK = 20_000  # patients times arms whose draws are held at once
 
@@ -64,7 +65,7 @@ def patient_effects(
 
     Parameters
     ----------
-    model : fitted SCAF, or a Rule
+    model : fitted SCAF, a pipeline that ends in one, or a Rule
         Of the averaging model; the path method has no posterior.
     X, costs, eligible, extrapolate
         As in :meth:`Rule.predict`.
@@ -83,6 +84,7 @@ def patient_effects(
     >>> bool(found.near_best.mean() > 0.95)
     True
     """
+    index, (model, X) = as_table(X).index, unwrap(model, X)
     rule = getattr(model, "rule_", model)
     if not hasattr(rule, "effect_draws"):
         raise InputError(f"patient_effects needs a fitted SCAF or a Rule, and got {model!r}.")
@@ -112,7 +114,7 @@ def patient_effects(
         )
     if origin is not None:
         effect = effect - effect[:, [origin]]
-    effect, lower, upper = (pd.DataFrame(v, table.index, arms) for v in (effect, *limits))
-    near_best = None if margin is None else pd.Series(near, table.index, name="near_best")
-    recommended = pd.Series(advice, table.index, name="recommended")
+    effect, lower, upper = (pd.DataFrame(v, index, arms) for v in (effect, *limits))
+    near_best = None if margin is None else pd.Series(near, index, name="near_best")
+    recommended = pd.Series(advice, index, name="recommended")
     return PatientEffects(effect, lower, upper, recommended, near_best)

@@ -16,7 +16,7 @@ from fusionitr.inference.settings import arm_index, fitted_trial
 from fusionitr.inputs.arrays import Floats
 from fusionitr.inputs.covariates import as_table
 from fusionitr.inputs.folds import as_generator
-from fusionitr.inputs.learners import fit_rule
+from fusionitr.inputs.learners import final_step, fit_rule, unwrap
 from fusionitr.inputs.limits import check_size
 from fusionitr.inputs.trial import Trial
 from fusionitr.propensity.censoring import kaplan_meier
@@ -135,7 +135,7 @@ def pilot_world(
 
     Parameters
     ----------
-    model : SCAF
+    model : SCAF, or a pipeline that ends in one
         If it is not fitted yet, a copy is fitted to the pilot.
     X, y, treatment, propensity, subject, sample_weight, event, exposure
         The pilot, as in :meth:`SCAF.fit`.
@@ -149,8 +149,9 @@ def pilot_world(
     """
     data = {"treatment": treatment, "propensity": propensity, "subject": subject}
     data |= {"sample_weight": sample_weight, "event": event, "exposure": exposure}
-    if not hasattr(model, "rule_"):
+    if not hasattr(final_step(model)[0], "rule_"):
         model = fit_rule(clone(model), X, y, **data)
+    model, X = unwrap(model, X)
     pilot = fitted_trial(model, X, y, **data)
     means = model.predict_outcome(as_table(X).iloc[pilot.rows])
     own = means[np.arange(len(pilot)), pilot.arm]

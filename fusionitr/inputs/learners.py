@@ -12,6 +12,7 @@ from sklearn import config_context
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from fusionitr.errors import InputError
@@ -105,16 +106,37 @@ def final_step(learner: Any) -> tuple[Any, str]:
         name, last = learner.steps[-1]
         last, prefix = final_step(last)
         return last, f"{name}__{prefix}"
-    if hasattr(learner, "refit") and hasattr(learner, "estimator"):
+    if _is_search(learner):
         return final_step(getattr(learner, "best_estimator_", learner.estimator))
     return learner, ""
 
 
+def unwrap(model: Any, X: Any, y: Any = None) -> tuple[Any, Any]:
+    """A pipeline's last step, and ``X`` as it reaches that step. Other models come back with ``X``.
+
+    Given ``y``, copies of the earlier steps are fitted first.
+
+    >>> from sklearn.preprocessing import StandardScaler
+    >>> unwrap(Pipeline([("scale", StandardScaler()), ("rule", "a model")]), [[1], [5]], [0, 0])
+    ('a model', array([[-1.],
+           [ 1.]]))
+    """
+    while isinstance(model, Pipeline):
+        front, model = model[:-1], model[-1]
+        if front.steps:
+            X = front.transform(X) if y is None else clone(front).fit_transform(X, y)
+    return model, X
+
+
 def fit_rule(learner: Any, X: Any, y: Any, **data: Any) -> Any:
-    """Fit a learner of rules, or a pipeline that ends in one. Data that are None are left out."""
-    prefix = final_step(learner)[1]
-    with config_context(enable_metadata_routing=False):
-        learner.fit(X, y, **{prefix + k: v for k, v in data.items() if v is not None})
+    """Fit a learner of rules, or a pipeline or search of one. Data that are None are left out."""
+    last, prefix = final_step(learner)
+    routed = any(map(_is_search, _parts(learner))) and bool(
+        get_routing_for_object(last).consumes("score", ["treatment"])
+    )  # a search passes the treatment to ``score`` only under metadata routing
+    given = {("" if routed else prefix) + k: v for k, v in data.items() if v is not None}
+    with config_context(enable_metadata_routing=routed):
+        learner.fit(X, y, **given)
     return learner
 
 
@@ -139,6 +161,10 @@ class _WeightedPipeline(Pipeline):
         with config_context(enable_metadata_routing=False):
             last = {f"{self.steps[-1][0]}__sample_weight": sample_weight}
             return super().fit(X, y, **({} if sample_weight is None else last))
+
+
+def _is_search(learner: Any) -> bool:
+    return hasattr(learner, "refit") and hasattr(learner, "estimator")
 
 
 def _parts(thing: Any) -> Iterator[Any]:

@@ -14,9 +14,14 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 
-from fusionitr.evaluation.policies import expected, take_rows
+from fusionitr.evaluation.policies import expected, fit_to_trial, take_rows
+from fusionitr.evaluation.settings import missing_of
+from fusionitr.inputs.arrays import Floats
+from fusionitr.inputs.learners import unwrap
 from fusionitr.inputs.positions import positions
+from fusionitr.inputs.trial import as_trial
 from fusionitr.regimes.rules import within
 from fusionitr.regimes.stages import Stage
 
@@ -28,11 +33,19 @@ def learn(learners: Sequence[Any], stages: Sequence[Stage]) -> list[Any]:
     for learner, stage in zip(learners[::-1], stages[::-1], strict=True):
         target = target + stage.reward
         with within(stage.name):
-            models.insert(0, model := clone(learner).fit(*stage.data(target)))
+            models.insert(0, _fit(clone(learner), stage, target))
         if stage is not stages[0]:
             rows = np.flatnonzero(stage.weight)
-            Q = model.predict_outcome(take_rows(stage.X, rows))
+            model, X = unwrap(models[0], take_rows(stage.X, rows))
+            Q = model.predict_outcome(X)
             best = Q.min(axis=1) if model.smaller_is_better else Q.max(axis=1)
             received = positions(stage.treatment[rows].tolist(), model.treatments_, "treatment")
             target = target + np.bincount(rows, best - expected(received, Q), len(target))
     return models
+
+
+def _fit(learner: Any, stage: Stage, target: Floats) -> Any:
+    if isinstance(learner, Pipeline):  # its earlier steps would read the rows of weight 0
+        trial = as_trial(*stage.data(target), missing=missing_of(learner, None))
+        return fit_to_trial(learner, stage.X, trial)
+    return learner.fit(*stage.data(target))

@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from fusionitr.errors import InputError
+from fusionitr.inputs.learners import final_step
 from fusionitr.regimes.learning import learn
 from fusionitr.regimes.rules import StagedRule, stage_name, within
 from fusionitr.regimes.stages import as_stages
@@ -23,7 +24,8 @@ class Regime(BaseEstimator):
     ----------
     stages : list of SCAF
         One for each decision, in order of time. They are copied, and never changed. Any estimator
-        with SCAF's ``fit``, ``predict``, ``predict_outcome`` and ``treatments_`` will do.
+        with SCAF's ``fit``, ``predict``, ``predict_outcome`` and ``treatments_`` will do, as will
+        a pipeline that ends in one.
 
     Attributes
     ----------
@@ -104,7 +106,7 @@ class Regime(BaseEstimator):
         for k, (model, patients) in enumerate(zip(self.models_, self.patients_, strict=True)):
             later = "; effects are on the total, if the best arms follow" * (k < count - 1)
             title = f"{stage_name(k, count)}: {patients:,} of {self.patients_[0]:,} patients{later}"
-            parts.append(f"{title}\n{'=' * len(title)}\n{model.summary()}")
+            parts.append(f"{title}\n{'=' * len(title)}\n{final_step(model)[0].summary()}")
         return "\n\n".join(parts)
 
     def cross_fitted_value(
@@ -135,11 +137,12 @@ class Regime(BaseEstimator):
         stages = self.stages
         if not (isinstance(stages, list | tuple) and stages):
             raise InputError("stages must be a list of estimators, such as [SCAF(), SCAF()].")
-        for k, learner in enumerate(stages):
+        lasts = [final_step(learner)[0] for learner in stages]
+        for k, learner in enumerate(lasts):
             with within(stage_name(k, len(stages))):
                 if isinstance(learner, type) or not hasattr(learner, "predict_outcome"):
                     raise InputError(f"It needs an estimator such as SCAF(), not {learner!r}.")
-                if learner.smaller_is_better != stages[0].smaller_is_better:
+                if learner.smaller_is_better != lasts[0].smaller_is_better:
                     raise InputError("smaller_is_better must be the same at every stage.")
                 loss = getattr(learner, "loss", None)
                 if loss in ("logistic", "poisson") and k < len(stages) - 1:

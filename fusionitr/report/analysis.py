@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 from tqdm.auto import tqdm
 
 from fusionitr.errors import InputError
@@ -18,6 +19,7 @@ from fusionitr.inference.groups import compare_partition
 from fusionitr.inference.settings import check_between, position
 from fusionitr.inference.terms import Terms
 from fusionitr.inputs.covariates import as_table
+from fusionitr.inputs.learners import unwrap
 from fusionitr.inputs.positions import positions
 from fusionitr.inputs.trial import Trial, as_trial
 from fusionitr.propensity import balancing_weights
@@ -29,11 +31,15 @@ from fusionitr.scaf import SCAF, group_stability
 from fusionitr.solvers.verification import compare
 
 _LEVEL = 0.95
+_TRANSFORMED = (
+    "The covariates in this report are those that the pipeline's earlier steps give. The saved "
+    "rule does not hold those steps: put new patients through them first."
+)
 _Result = TypeVar("_Result")
 
 
 def make_report(
-    model: SCAF,
+    model: SCAF | Pipeline,
     X: Any,
     y: Any,
     treatment: Any,
@@ -54,6 +60,9 @@ def make_report(
 
     The data are as in :meth:`SCAF.fit`, and the model's ``random_state`` seeds every step. Rows
     that the fit takes for slips of the pen are named, and left out of every step.
+
+    If ``model`` is a pipeline that ends in a SCAF, all of it is cross-fitted for the value. The
+    rest of the report, and its rule, are of the last step and the columns that reach it.
 
     Parameters
     ----------
@@ -78,8 +87,10 @@ def make_report(
     >>> report.group_comparison.pairs["differ"].tolist(), report.verification.verdict
     ([True], 'passed')
     """
+    learner, given_X = model, X
+    model, X = unwrap(learner, given_X, y)
     if not isinstance(model, SCAF):
-        raise InputError(f"model must be a SCAF, but is {model!r}.")
+        raise InputError(f"model must be a SCAF, or a pipeline that ends in one, but is {model!r}.")
     data: dict[str, Any] = {"X": X, "y": y, "treatment": treatment, "propensity": propensity}
     data |= {"subject": subject, "sample_weight": sample_weight}
     data |= {"event": event, "exposure": exposure}
@@ -98,7 +109,7 @@ def make_report(
         data["sample_weight"] = np.bincount(trial.rows, kept * trial.weight, trial.n_given)
         trial = trial.take(kept)
 
-    notes: list[str] = []
+    notes = [] if learner is model else [_TRANSFORMED]
 
     def attempt(step: Callable[[], _Result], failure: str) -> _Result | None:
         """Data that can be fitted may be too few to split, or to compare."""
@@ -112,8 +123,9 @@ def make_report(
     shared = {"n_jobs": n_jobs, "random_state": model.random_state}
     if folds:
         watch = partial(bar, desc="Cross-fitting its value", unit="fold")
+        whole = data | {"X": given_X}
         evaluation = attempt(
-            partial(cross_fitted_value, model, **data, cv=folds, progress=watch, **shared),
+            partial(cross_fitted_value, learner, **whole, cv=folds, progress=watch, **shared),
             "The rule's value could not be cross-fitted. On part of the rows:",
         )
     if n_resamples:
@@ -146,7 +158,7 @@ def make_report(
     by_group = tables.groups(by_arm, fitted.together_, stability)
     modifiers = tables.modifiers(fitted)
     ranked = modifiers["covariate"][modifiers["modifier"]].tolist()
-    settings = {"model": " ".join(repr(model).split()), "folds": folds, "resamples": n_resamples}
+    settings = {"model": " ".join(repr(learner).split()), "folds": folds, "resamples": n_resamples}
     asked = {"control": control, "margin": margin}
     return Report(
         model=fitted,

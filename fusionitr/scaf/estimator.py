@@ -9,9 +9,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Floats
+from fusionitr.inputs.covariates import as_table
 from fusionitr.inputs.folds import as_generator
 from fusionitr.inputs.positions import positions
-from fusionitr.inputs.trial import as_trial
+from fusionitr.inputs.trial import Trial, as_trial
 from fusionitr.penalties import AnyPenalty
 from fusionitr.propensity import estimate_propensity
 from fusionitr.propensity.overlap import find_regions
@@ -244,9 +245,15 @@ class SCAF(BaseEstimator):
             Makes ``y`` a follow-up time, which ended in the event or was censored.
         exposure : (n,) numbers, optional
             Makes ``y`` a count over this much time.
+
+        Notes
+        -----
+        Any argument after ``y`` may be the name of a column of ``X``, which is then no covariate.
+        :meth:`score` reads the same columns, so scikit-learn's searches need nothing more.
         """
-        settings, rows = Settings.of(self), (X, y, treatment, propensity, subject, sample_weight)
-        trial = as_trial(*rows, event=event, exposure=exposure, missing=settings.missing)
+        values = treatment, propensity, subject, sample_weight, event, exposure
+        settings, data = Settings.of(self), dict(zip(_ROW_DATA, values, strict=True))
+        trial = _as_trial(X, y, data, settings.missing)
         analysis = run(trial, settings, as_generator(self.random_state))
         fit, outcome, covariates = analysis.fit, analysis.outcome, trial.encoder.covariates
         rule = fit.rule(outcome, settings.smaller_is_better, find_regions(trial))
@@ -286,6 +293,7 @@ class SCAF(BaseEstimator):
             unit * analysis.regressor[1],
         )
         self._loss_name = outcome.loss.__name__
+        self._named = {name: value for name, value in data.items() if isinstance(value, str)}
         return self
 
     def predict(
@@ -347,13 +355,16 @@ class SCAF(BaseEstimator):
         use :func:`~fusionitr.rule_value`.
         """
         check_is_fitted(self)
-        if treatment is None:
+        values = treatment, propensity, subject, sample_weight, event, exposure
+        given = zip(_ROW_DATA, values, strict=True)
+        data = self._named | {name: value for name, value in given if value is not None}
+        if "treatment" not in data:
             raise InputError(
-                "score needs treatment. For GridSearchCV and cross_val_score to pass it on, call "
+                "score needs treatment, which GridSearchCV and cross_val_score do not pass on by "
+                "default. Put it in X and give its column's name, as in treatment='arm', or call "
                 "sklearn.set_config(enable_metadata_routing=True) first."
             )
-        rows = (X, y, treatment, propensity, subject, sample_weight)
-        trial = as_trial(*rows, event=event, exposure=exposure, missing=self.missing)
+        trial = _as_trial(X, y, data, self.missing)
         received = estimate_propensity(trial, self.propensity_model, random_state=0).received
         best = positions(self.predict(X, extrapolate=True).tolist(), self.treatments_, "The rule")
         modelled = self.predict_outcome(X)[trial.rows, best[trial.rows]]
@@ -366,3 +377,15 @@ class SCAF(BaseEstimator):
         """What was found and how, to print or to show in a notebook."""
         check_is_fitted(self)
         return summarise(self)
+
+
+def _as_trial(X: Any, y: Any, data: dict[str, Any], missing: str) -> Trial:
+    """Row data that are given as names are taken out of ``X``."""
+    if named := {name: value for name, value in data.items() if isinstance(value, str)}:
+        table = as_table(X)
+        for name, column in named.items():
+            if column not in table:
+                raise InputError(f"{name} is {column!r}, but X has no column of that name.")
+        data = data | {name: table[column] for name, column in named.items()}
+        X = table.drop(columns=list(named.values()))
+    return as_trial(X, y, **data, missing=missing)

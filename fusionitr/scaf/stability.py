@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 from tqdm.auto import tqdm
 
 from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Bools, Ints
 from fusionitr.inputs.folds import as_generator, shuffled_subjects
+from fusionitr.inputs.learners import unwrap
 from fusionitr.inputs.parallel import parallel_map
 from fusionitr.inputs.trial import Trial, as_trial
 from fusionitr.scaf.estimator import SCAF
@@ -23,7 +25,7 @@ SHARE = 0.75
 
 
 def group_stability(
-    model: SCAF,
+    model: SCAF | Pipeline,
     X: Any,
     y: Any,
     treatment: Any,
@@ -47,8 +49,9 @@ def group_stability(
 
     Parameters
     ----------
-    model : SCAF
-        Only its settings are used, so it need not be fitted.
+    model : SCAF, or a pipeline that ends in one
+        Only its settings are used, so it need not be fitted. A pipeline's earlier steps are fitted
+        once, to all rows.
     random_state : int, optional
         By default the model's.
 
@@ -60,8 +63,9 @@ def group_stability(
     >>> table.loc[5, [4, 10]].tolist()
     [1.0, 0.0]
     """
+    model, X = unwrap(model, X, y)
     if not isinstance(model, SCAF):
-        raise InputError(f"model must be a SCAF, but is {model!r}.")
+        raise InputError(f"model must be a SCAF, or a pipeline that ends in one, but is {model!r}.")
     if not within(n_resamples, Integral, 1):
         raise InputError(f"n_resamples must be a whole number from 1, but is {n_resamples!r}.")
     settings = Settings.of(clone(model).set_params(n_jobs=1))

@@ -178,6 +178,17 @@ def test_searches_need_no_scorer(data):
         search.best_estimator_.score(X, y)
 
 
+def test_searches_need_no_routing_if_the_treatment_is_a_column(data):
+    X, y, arm = data
+    table, model = pd.DataFrame(X).add_prefix("z").assign(arm=arm, p=0.2), SCAF(random_state=0)
+    named = cross_val_score(model, table, y, params={"treatment": "arm", "propensity": "p"}, cv=2)
+    half = len(y) // 2
+    model.fit(X[:half], y[:half], arm[:half], 0.2)
+    assert named[1] == pytest.approx(model.score(X[half:], y[half:], arm[half:], 0.2))
+    with pytest.raises(InputError, match="no column of that name"):
+        model.fit(table, y, "drug")
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_a_few_centres_do_not_hide_an_effect(seed):
     centre = np.random.default_rng(seed).integers(2 + seed % 2, size=N)
