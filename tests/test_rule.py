@@ -67,9 +67,9 @@ def test_every_release_opens_the_rule_of_version_2():
         ("link", {"kind": "logit", "predictors": [], "outcomes": [0]}, '"link"'),
         ("main", None, '"main"'),
         ("main", [1.0], '"main" must have 4'),
-        ("regions", [{"arm": 2, "bounds": []}], '"arm" cannot be 2'),
+        ("regions", [{"arm": 2, "bounds": []}], 'an "arm" does not exist'),
         ("draws", [[[1.0]]], '"draws"'),
-        ("draws", [[["a"]]], "not a number"),
+        ("draws", [[["a"]]], r"got `str` - at `\$.draws"),
     ],
 )
 def test_a_damaged_rule_of_version_2_is_refused(tmp_path, field, value, cause):

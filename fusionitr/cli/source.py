@@ -31,6 +31,7 @@ def read_source(file: TableFile, given: dict[str, Any]) -> TrialFile:
     used = source.columns.query("role != 'not used'")
     file.refuse_codes(used["column"][used["reading"].str.startswith("numbers")])
     if not given["covariates"]:
+        stops.refuse_serial_dates(source.data["X"])
         stops.refuse_later_measurements(source.data)
         source.notes.append(
             "No covariates were named, so the other columns were used. Any that was measured "

@@ -10,7 +10,7 @@ from scipy.special import ndtri
 from fusionitr.errors import InputError
 from fusionitr.files import TableFile
 from fusionitr.inputs.covariates import listed
-from fusionitr.inputs.identifiers import names_a_patient, names_an_identifier
+from fusionitr.inputs.identifiers import may_count_days, names_a_patient, names_an_identifier
 
 SHARP = 0.89
 """Confounding seldom separates an arm from the rest this well: 1.7 standard deviations."""
@@ -46,6 +46,16 @@ def _repeats(file: TableFile, name: str) -> bool:
     # That of a site or a doctor covers many rows, and one for the whole study covers all.
     rows = file.text(name).value_counts()
     return len(rows) > 1 and rows.max() > 1 and (names_a_patient(name) or rows.mean() < 5)
+
+
+def refuse_serial_dates(X: pd.DataFrame) -> None:
+    """Raise if a covariate may be a date that was saved as a number."""
+    for name, column in X.select_dtypes("number").items():
+        if may_count_days(column.dropna().to_numpy()):
+            raise InputError(
+                f"{name!r} runs from {column.min():.10g} to {column.max():.10g}, as dates do that "
+                "were saved as numbers. Leave it out with --exclude, or name it in --covariates."
+            )
 
 
 def refuse_later_measurements(data: dict[str, Any]) -> None:

@@ -5,15 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import mode
 
-from fusionitr.errors import InputError
-from fusionitr.files.column import Column
-from fusionitr.files.numbers import MISSING_NUMBER
-from fusionitr.inputs.arrays import Ints
+import pandas as pd
 
-MAX_BYTES = 4_000_000_000
+from fusionitr.errors import InputError
+from fusionitr.files.numbers import MISSING_NUMBER, any_number
+
 HEAD_ROWS = 100  # the layout of a file is judged from this many
 
-_NUMBER = re.compile(r"[-+\u2212]?[\d.,\s]*\d[.,]?([eE][-+]?\d+)?%?")
 _WORDING = re.compile(r"\?|\w \w+ \w|^\{")  # survey tools add a row of JSON too
 
 
@@ -39,19 +37,12 @@ class Reading:
 
 @dataclass(frozen=True)
 class Cells:
-    """Columns below their header. ``rows`` are numbered as a spreadsheet shows them."""
+    """The cells below a header. Their index counts the rows of the file from 0."""
 
     header: list[str]
-    columns: list[Column]
-    rows: Ints
+    table: pd.DataFrame
     notes: list[str]
     usual_mark: str = "."
-
-
-def check_bytes(size: int, limit: int = MAX_BYTES) -> None:
-    """Refuse a file that is too large once unpacked."""
-    if size > limit:
-        raise InputError(f"It holds more than {limit:,} bytes once unpacked, which is the limit.")
 
 
 def layout(head: list[list[str]], reading: Reading) -> tuple[list[str], int, list[str]]:
@@ -70,7 +61,7 @@ def layout(head: list[list[str]], reading: Reading) -> tuple[list[str], int, lis
         raise InputError(f"Row {position + 1} is empty, so it cannot be the header.")
     header, start = head[position], position + 1
     familiar = _recurs(header, head[:position] + head[start:]) or not any(map(is_word, header))
-    if familiar and any(map(_NUMBER.fullmatch, header)) and not reading.header_row:
+    if familiar and any(map(_is_number, header)) and not reading.header_row:
         raise InputError(
             f"Row {start} looks like data, not like a header. Name the columns with --names a,b,c, "
             "or the header's row with --header-row."
@@ -101,7 +92,7 @@ def _find_header(filled: dict[int, list[str]]) -> int:
     usual, candidates, data = max(mode(map(_span, body)), 3), [], 0
     for position, row in filled.items():
         candidates.append(position)
-        data += _span(row) >= usual and any(map(_NUMBER.fullmatch, row))
+        data += _span(row) >= usual and any(map(_is_number, row))
         if data == 2 and words(max(candidates, key=words)) >= usual:
             break
     return max(candidates, key=words)
@@ -109,7 +100,7 @@ def _find_header(filled: dict[int, list[str]]) -> int:
 
 def _is_wording(row: list[str], below: list[list[str]]) -> bool:
     """Whether a row is all words that do not recur, with a question or a phrase above numbers."""
-    above = (a for other in below for a, b in zip(row, other, strict=False) if _NUMBER.fullmatch(b))
+    above = (a for other in below for a, b in zip(row, other, strict=False) if _is_number(b))
     return all(map(is_word, row)) and any(map(_WORDING.search, above)) and not _recurs(row, below)
 
 
@@ -121,6 +112,10 @@ def _span(row: list[str]) -> int:
     return sum(bool(cell.strip()) for cell in row)
 
 
+def _is_number(cell: str) -> bool:
+    return not is_word(cell) and cell.strip().lower() not in MISSING_NUMBER
+
+
 def is_word(cell: str) -> bool:
     """Whether the cell is neither empty, nor a number, nor a missing one."""
-    return cell.strip().lower() not in MISSING_NUMBER and not _NUMBER.fullmatch(cell.strip())
+    return any_number(cell.rstrip("% ")) is None

@@ -1,108 +1,132 @@
-"""One column of cells, which can be read as numbers or as labels."""
+"""A column as the file holds it: a series of Arrow text, of numbers, or of mixed objects."""
 
+import re
 import unicodedata
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fusionitr.files import numbers
-from fusionitr.files.numbers import OTHER_MARK, SAMPLE, blanked
+from fusionitr.files.numbers import MISSING_NUMBER, any_number, number, plainly
 from fusionitr.files.writing import unescape_formula
 from fusionitr.inputs.arrays import Bools, Floats, Ints
 
-
-def clean(text: str) -> str:
-    """A label or a name, without what cannot be seen or was added to keep it text."""
-    return unescape_formula(unicodedata.normalize("NFC", text).strip().strip(" \0\u200b\ufeff"))
+SAMPLE = 1000
+TEXT = pd.ArrowDtype(pa.string())
 
 
 @dataclass(frozen=True)
-class Column:
-    """The cells that are text, and those that the file holds as numbers, which are never parsed.
+class Labelled:
+    """A number with a value label."""
 
-    Each is null elsewhere. A number with a value label is both.
-    """
+    value: float
+    label: str
 
-    text: pa.Array
-    typed: pa.Array | None = None
+    def __float__(self) -> float:
+        return float(self.value)
 
-    def __getitem__(self, rows: slice | Ints) -> "Column":
-        parts = (part for part in (self.text, self.typed) if part is not None)
-        return Column(*(p[rows] if isinstance(rows, slice) else p.take(rows) for p in parts))
 
-    def is_empty(self) -> Bools:
-        """For each row."""
-        blank = np.asarray(pc.equal(pc.utf8_trim_whitespace(self.text), "").fill_null(True))
-        return blank if self.typed is None else blank & np.asarray(self.typed.is_null())
+def spelt(cell: Any) -> str:
+    """A cell as text, without what cannot be seen or was added to keep it text."""
+    if isinstance(cell, float | np.floating):
+        return str(cell).removesuffix(".0")
+    text = unicodedata.normalize("NFC", "" if cell is None else str(getattr(cell, "label", cell)))
+    return unescape_formula(text.strip().strip(" \0\u200b\ufeff"))
 
-    def may_hold(self, characters: str) -> bool:
-        """A look at the text's memory, which is far quicker than one at its cells."""
-        memory = bytes(self.text.buffers()[2] or b"")
-        return any(character in memory for character in characters.encode())
 
-    @cached_property
-    def labels(self) -> tuple[list[str], Ints]:
-        """The distinct cells as text, and each row's place among them; -1 if it is empty."""
-        text = self.text
-        if self.typed is not None:
-            coded = self.typed.dictionary_encode()
-            spelt = [str(value).removesuffix(".0") for value in coded.dictionary.to_numpy()]
-            text = pc.coalesce(text, pa.array(spelt, pa.string()).take(coded.indices))
-        coded, place = text.dictionary_encode(), {"": -1}
-        cells = coded.dictionary.to_numpy(zero_copy_only=False).tolist()
-        indices = coded.indices.fill_null(-1).to_numpy()
-        if pc.all(pc.match_substring_regex(coded.dictionary, "^[!-&(-~]([ -~]*[!-~])?$")).as_py():
-            return cells, indices  # plain ASCII needs no cleaning
-        places = np.array([place.setdefault(clean(cell), len(place) - 1) for cell in [*cells, ""]])
-        return list(place)[1:], places[indices]
+def as_labels(cells: pd.Series) -> tuple[list[str], Ints]:
+    """The distinct cells as text, and each row's place among them; -1 if it is empty."""
+    places, found = cells.factorize()
+    if cells.dtype == TEXT and not found.str.contains("^$|^[ ']| $|[^ -~]").any():
+        return found.to_numpy().tolist(), places  # plain ASCII needs no cleaning
+    merged, levels = pd.factorize(np.array([*(spelt(cell) or None for cell in found.array), None]))
+    return levels.tolist(), merged[places]
 
-    def numbers(self, mark: str) -> tuple[Floats, Bools]:
-        """The values under this decimal mark, and which cells are neither a number nor missing."""
-        values, odd = numbers.parse(self.text, mark)
-        if self.typed is None or self.typed.null_count == len(self.typed):
-            return values, odd
-        typed = np.asarray(self.typed, dtype=float)
-        odd |= np.asarray(pc.ends_with(self.text, "%").fill_null(False))
-        return np.where(np.isnan(typed), values, typed), odd & np.isnan(typed)
 
-    def shows(self, mark: str) -> bool:
-        """Whether the top of the column is numbers under this decimal mark, and not the other."""
-        top = Column(self.text[:SAMPLE])
-        fits = self.may_hold(".,") and not top.numbers(mark)[1].any() and not top.has_ticks()
-        return fits and bool(top.numbers(OTHER_MARK[mark])[1].any())
+def as_numbers(cells: pd.Series, mark: str) -> tuple[Floats, Bools]:
+    """The values under this decimal mark, and which cells are neither a number nor missing."""
+    if cells.dtype.kind in "biuf":
+        return cells.to_numpy(float, copy=True, na_value=np.nan), np.zeros(len(cells), dtype=bool)
+    for tidy in (pa.array, _without_gaps) if cells.dtype == TEXT else ():
+        with suppress(pa.ArrowInvalid):  # most columns need nothing more
+            _cast(tidy(cells[:SAMPLE]), mark)  # Arrow is slow to fail
+            return _cast(tidy(cells), mark), np.zeros(len(cells), dtype=bool)
+    places, found = cells.factorize()
+    words = zip(found, plainly(list(map(spelt, found))), strict=True)  # only text is parsed
+    read: Any = [cell if hasattr(cell, "__float__") else number(word, mark) for cell, word in words]
+    read.append(np.nan)
+    return np.array(read, dtype=float)[places], np.equal(read, np.array(None))[places]
 
-    def has_ticks(self) -> bool:
-        """Whether the cells are lists such as 1,3."""
-        return self.may_hold(",") and numbers.are_ticks(self.labels[0])
 
-    def has_value_labels(self) -> bool:
-        """Whether the file has a label for every one of the numbers."""
-        labels = self.text[:0] if self.typed is None else self.text.filter(self.typed.is_valid())
-        return len(labels) > 0 and labels.null_count == 0
+def _cast(text: pa.Array, mark: str) -> Floats:
+    if mark == ",":
+        text = pc.replace_substring(pc.replace_substring(text, ".", "_"), ",", ".")
+    return np.require(text.cast(pa.float64()), requirements="W")
 
-    def has_codes(self, values: Floats) -> bool:
-        """Whether, as floats, whole numbers would lose leading zeros or last digits."""
-        if (np.modf(np.abs(values[:SAMPLE]))[0] > 0).any():
-            return False
-        long = np.abs(values) >= 2**53
-        if self.typed is not None and pa.types.is_integer(self.typed.type):
-            return bool(long.any())
-        padded = pc.and_(pc.starts_with(self.text, "0"), pc.greater(pc.binary_length(self.text), 1))
-        text = self.text.filter(pc.or_(padded, long))
-        return bool(pc.any(pc.match_substring_regex(text, r"^(0\d+|\d{16,})$")).as_py())
 
-    def without(self, missing: list[str], mark: str) -> "Column":
-        """The column, less the user's codes for a missing value, however a number is written."""
+def _without_gaps(cells: pd.Series) -> pa.Array:
+    text = pc.ascii_trim_whitespace(pa.array(cells))
+    return pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(MISSING_NUMBER)), "nan", text)
 
-        def read(column: Column, mark: str) -> Floats:
-            values, odd = column.numbers(mark)
-            other = column.numbers(OTHER_MARK[mark])[0] if odd.any() else values
-            return np.where(odd, other, values)
 
-        codes = read(Column(pa.array(missing)), ".")
-        gone = np.isin(read(self, mark), [*codes, *codes[codes % 1 > 0].astype(np.float32)])
-        gone |= np.asarray(pc.is_in(pc.utf8_trim_whitespace(self.text), pa.array(missing)))
-        return Column(*(blanked(p, gone) for p in (self.text, self.typed) if p is not None))
+def is_empty(cells: pd.Series) -> Bools:
+    """For each row."""
+    blank = cells.str.isspace().fillna(True) if cells.dtype == TEXT else cells.isna()
+    return np.asarray(blank, dtype=bool)
+
+
+def may_hold(cells: pd.Series, characters: str) -> bool:
+    """A look at the text's memory, which is far quicker than one at its cells."""
+    if cells.dtype != TEXT:
+        return cells.dtype == object and not set(characters).isdisjoint("".join(map(str, cells)))
+    blocks = (bytes(part.buffers()[2] or b"") for part in cells.array.__arrow_array__().chunks)
+    return any(character in block for block in blocks for character in characters.encode())
+
+
+def shows(cells: pd.Series, mark: str) -> bool:
+    """Whether this decimal mark leaves far fewer cells unread than the other."""
+    unread = {either: as_numbers(cells, either)[1].sum() for either in ".,"}
+    return bool(2 * unread.pop(mark) < max(unread.values()))
+
+
+def has_ticks(cells: pd.Series) -> bool:
+    """Whether the cells list ticked boxes in order, as 2 and 1,3 do."""
+    levels = as_labels(cells)[0] if may_hold(cells, ",") else []
+    boxes = (cell.split(",") for cell in levels if cell.lower() not in MISSING_NUMBER)
+    return any("," in cell for cell in levels) and all(
+        all(re.fullmatch(r"[1-9][0-9]?", box) for box in row) and row == sorted({*row}, key=int)
+        for row in boxes
+    )
+
+
+def has_value_labels(cells: pd.Series) -> bool:
+    """Whether the file has a label for every one of the numbers."""
+    return cells.dtype == object and {*map(type, cells.dropna())} - {str} == {Labelled}
+
+
+def has_codes(cells: pd.Series, values: Floats) -> bool:
+    """Whether, as floats, whole numbers would lose leading zeros or last digits."""
+    if np.nan_to_num(np.modf(values[:SAMPLE])[0]).any():
+        return False
+    suspects = (np.abs(values) >= 2**53) | (cells.dtype == object)
+    if cells.dtype == TEXT:
+        text = pa.array(cells)
+        padded = pc.and_(pc.starts_with(text, "0"), pc.greater(pc.binary_length(text), 1))
+        suspects |= np.asarray(padded.fill_null(False))
+    return any(re.fullmatch(r"0\d+|-?\d{16,}", cell) for cell in as_labels(cells[suspects])[0])
+
+
+def without(cells: pd.Series, missing: list[str], mark: str) -> pd.Series:
+    """The column, less the user's codes for a missing value, however a number is written."""
+    codes = np.array([*map(any_number, missing), *(number(code, mark) for code in missing)], float)
+    values = as_numbers(cells, mark)[0]
+    gone = np.isin(values, codes.astype(np.float32) if cells.dtype == np.float32 else codes)
+    words = np.isnan(values) | (cells.dtype == object)
+    levels, places = as_labels(cells[words])
+    listed = [level in missing or any_number(level) in codes for level in levels]
+    gone[words] |= np.array([*listed, False])[places]
+    return cells[~gone].reindex(cells.index)

@@ -1,151 +1,124 @@
 """CSV and TSV files, plain or gzipped, and R's ``write.table``."""
 
 import csv
-import gzip
 import io
 import re
 from collections import Counter
 from contextlib import suppress
-from functools import partial
 from itertools import islice
 from pathlib import Path
+from statistics import mode
+from typing import Any
 
-import numpy as np
+import pandas as pd
 import pyarrow as pa
-from pyarrow import csv as arrow_csv
+from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
 from fusionitr.errors import InputError
-from fusionitr.files import cells
 from fusionitr.files.cells import HEAD_ROWS, Cells, Reading, layout
-from fusionitr.files.column import Column
-from fusionitr.inputs.arrays import Ints
+from fusionitr.files.column import may_hold
+from fusionitr.files.opening import read_bytes
+from fusionitr.inputs.covariates import counted
 from fusionitr.inputs.limits import check_size
 
 SEPARATORS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "bars", " ": "spaces"}
-_lines, _records = partial(io.StringIO, newline=""), partial(csv.reader, skipinitialspace=True)
 
 
 def read_delimited(path: Path, reading: Reading) -> Cells:
     """Split a text file into cells."""
-    text = _text(path, reading.encoding or "utf-8-sig")
-    top = text[:2_000_000]  # enough to judge the layout by
-    separator = {"tab": "\t", r"\t": "\t"}.get(reading.separator or "", reading.separator)
-    separator = _separator(top) if separator is None else separator
-    if len(separator) != 1 or not separator.isascii() or separator in '"\r\n':
-        raise InputError(f"The separator must be one character or 'tab', not {separator!r}.")
-    head = _head(top, separator, HEAD_ROWS + (reading.header_row or 0))
-    if re.match(r"sep=.\s*[\r\n]", top):  # a hint for Excel
-        head[0] = []
-    header, start, notes = layout(head, reading)
-    list(islice(_records(lines := _lines(top), delimiter=separator), start))
-    text = text[lines.tell() :]
-    if not reading.names:
-        header = _fit_to_rows(header, head[start:], separator.isspace() or text.startswith('"'))
-    if separator == " " or ('"' in text and f'{separator} "' in text):  # Arrow keeps such spaces
-        records = _records(_lines(text), delimiter=separator)
-        csv.writer(lines := io.StringIO(), delimiter=separator).writerows(records)
-        text = lines.getvalue()
-    check_size(rows=text.count("\n"), columns=len(header))
-    columns, rows = _split(text, separator, len(header), start)
-    notes.insert(0, f"separated by {SEPARATORS.get(separator, repr(separator))}")
-    return Cells(header, columns, rows, notes, "," if separator == ";" else ".")
-
-
-def _text(path: Path, encoding: str) -> str:
-    data = bytearray()
-    cells.check_bytes(path.stat().st_size)
-    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-        while block := file.read(1 << 22):
-            data += block
-            cells.check_bytes(len(data), cells.MAX_BYTES)
+    data = read_bytes(path)
     try:
-        return data.decode(encoding)
+        if reading.encoding or not data.isascii():
+            data = data.decode(reading.encoding or "utf-8-sig").encode()
     except (LookupError, UnicodeError) as error:
         raise InputError(
             f"It cannot be read as text ({error}). Save it as CSV UTF-8, or name its encoding: "
             "--encoding cp1252 for Excel's plain CSV in Western Europe and the Americas, "
             "--encoding utf-16 for Excel's Unicode Text."
         ) from None
+    separator = re.sub(r"tab|\\t", "\t", reading.separator or _separator(data))
+    if len(separator) != 1 or not separator.isascii() or separator in '"\r\n':
+        raise InputError(f"The separator must be one character or 'tab', not {separator!r}.")
+    head = _head(data, separator, reading.header_row or 0)
+    if re.match(rb"sep=.\s*[\r\n]", data):  # a hint for Excel
+        head[0] = []
+    header, start, notes = layout(head, reading)
+    if not reading.names:
+        header = _fit_to_rows(header, head[start:], separator.isspace() or b'"' in data[:1])
+    check_size(rows=data.count(b"\n"), columns=len(header))
+    table = _table(data, separator, len(header), start)
+    notes.insert(0, f"separated by {SEPARATORS.get(separator, repr(separator))}")
+    table.index += start
+    return Cells(header, table, notes, "," if separator == ";" else ".")
 
 
-def _head(text: str, separator: str, count: int = HEAD_ROWS) -> list[list[str]]:
+def _records(data: bytes, separator: str, strict: bool = False) -> Any:
+    lines = io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="")
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _head(data: bytes, separator: str, more: int = 0) -> list[list[str]]:
     rows: list[list[str]] = []
     with suppress(csv.Error):  # a quote that never closes; the full reading names its row
-        rows.extend(islice(_records(_lines(text), delimiter=separator), count))
+        rows.extend(islice(_records(data, separator), HEAD_ROWS + more))
     return rows
 
 
-def _separator(text: str) -> str:
+def _separator(data: bytes) -> str:
     """The one that cuts the most rows into the same number of cells. Spaces are a last resort."""
 
     def agreement(separator: str) -> tuple[int, int]:
-        rows = _head(text, separator) if separator in text else []
-        widths = Counter(len(row) for row in rows if len(row) > 1)
+        widths = Counter(len(row) for row in _head(data, separator) if len(row) > 1)
         return max(((count, width) for width, count in widths.items()), default=(0, 0))
 
-    scores = {separator: agreement(separator) for separator in "\t;,|"}
-    best = max(scores, key=scores.__getitem__)
-    count, width = agreement(" ")
-    if re.match(r'"[^"\n]+" "\w', text) or (width > 2 and count > 2 * scores[best][0] + 1):
+    best, (count, width) = max("\t;,|", key=agreement), agreement(" ")
+    if re.match(rb'"[^"\n]+" "\w', data) or (width > 2 and count > 2 * agreement(best)[0] + 1):
         return " "
-    return best if scores[best][0] else ","
+    return best if agreement(best)[0] else ","
 
 
 def _fit_to_rows(header: list[str], rows: list[list[str]], like_r: bool) -> list[str]:
     """Allow for R's unnamed row names, and for a separator that ends the rows or the header."""
     rows = [row for row in rows if any(cell.strip() for cell in row)]
-    width = Counter(map(len, rows)).most_common(1)[0][0] if rows else len(header)
+    width = mode(map(len, rows or [header]))
     if not any(cell.strip() for row in rows for cell in header[width:] + row[len(header) :]):
         return (header + [""] * width)[:width]
     named = like_r and width == len(header) + 1 and len({row[0] for row in rows}) == len(rows)
     return [""] * named + header
 
 
-def _split(text: str, separator: str, width: int, above: int) -> tuple[list[Column], Ints]:
-    """The cells as text, and the number of each row."""
-    names, blank, ragged = list(map(str, range(width))), [], []
+def _table(data: bytes, separator: str, width: int, start: int) -> pd.DataFrame:
+    """Arrow splits a plain file as it stands. Any other is first checked and made plain."""
 
-    def odd_row(row: arrow_csv.InvalidRow) -> str:
-        if row.text.strip(f'{separator}" \t\xa0'):
-            ragged.append(row)
-            return "error"
-        blank.append(row.number - 1)
-        return "skip"
+    def split(data: bytes, lines_above: int) -> pd.DataFrame:
+        names = ReadOptions(column_names=list(kinds), skip_rows=lines_above)
+        table = read_csv(pa.BufferReader(data), names, parsing, as_text)
+        return table.to_pandas(types_mapper=pd.ArrowDtype)
 
-    as_text = {"column_types": dict.fromkeys(names, pa.string()), "check_utf8": False}
+    kinds, quotes = {str(j): "string" for j in range(width)}, b'"' in data
+    as_text = ConvertOptions(column_types=kinds, null_values=[""], strings_can_be_null=True)
+    parsing = ParseOptions(delimiter=separator, newlines_in_values=quotes, ignore_empty_lines=False)
+    list(islice(above := _records(data, separator), start))
+    with suppress(pa.ArrowInvalid):
+        table = split(data, above.line_num)
+        if not (quotes and any(may_hold(cells, '"\r\n') for _, cells in table.items())):
+            return table
+    return split(_made_plain(data, separator, width, start), start)
+
+
+def _made_plain(data: bytes, separator: str, width: int, start: int) -> bytes:
+    """The rows without spaces around their quotes, and empty ones and the header as empty lines."""
+    data = re.sub(rb'" +(?=[\r\n%b]|$)' % re.escape(separator.encode()), b'"', data)
+    writer, number = csv.writer(plain := io.StringIO(), delimiter=separator), 0
     try:
-        table = arrow_csv.read_csv(
-            pa.BufferReader(text.encode() or b"\n"),
-            arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 22),
-            arrow_csv.ParseOptions(
-                delimiter=separator,
-                newlines_in_values='"' in text,
-                ignore_empty_lines=False,
-                invalid_row_handler=odd_row,
-            ),
-            arrow_csv.ConvertOptions(**as_text, null_values=[""], strings_can_be_null=True),
-        )
-    except pa.ArrowInvalid:
-        _check_quotes(text, separator, above)
-        if not ragged:
-            raise
-        row, found = ragged[0], ragged[0].actual_columns
-        raise InputError(
-            f"Row {row.number + above} has {found} cell{'s' * (found > 1)} where the header has "
-            f"{width}: {row.text[:60]!r}. Mend or delete that row, or give --separator or "
-            "--header-row."
-        ) from None
-    columns = [Column(column.combine_chunks()) for column in table.columns]
-    if '"' in text and any(column.may_hold("\r\n") for column in columns):
-        _check_quotes(text, separator, above)
-    return columns, np.delete(np.arange(len(table) + len(blank)), blank) + above + 1
-
-
-def _check_quotes(text: str, separator: str, row: int) -> None:
-    """A stray quote swallows the rows after it; tell that from a cell of several lines."""
-    lines = (line.rstrip(" \r\n") + "\n" for line in _lines(text))
-    try:
-        for _ in csv.reader(lines, delimiter=separator, strict=True) if '"' in text else ():
-            row += 1
+        for number, row in enumerate(_records(data, separator, strict=True), 1):
+            filled = number > start and "".join(row).strip()
+            if filled and len(row) != width:
+                raise InputError(
+                    f"Row {number} has {counted(len(row), 'cell')} where the header has {width}. "
+                    "Mend or delete that row, or give --separator or --header-row."
+                )
+            writer.writerow(row if filled else [])
     except csv.Error:
-        raise InputError(f'Row {row + 1} opens a quote (") that it does not close.') from None
+        raise InputError(f'Row {number + 1} opens a quote (") that it does not close.') from None
+    return plain.getvalue().encode()

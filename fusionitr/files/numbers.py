@@ -1,84 +1,53 @@
 """Numbers as people write them, and what only looks like a number."""
 
 import re
-from contextlib import suppress
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from fusionitr.inputs.arrays import Bools, Floats
+from fusionitr.inputs.arrays import Floats
 
 MISSING_NUMBER = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", ".", "-", "?")
 """Among numbers, these mean a missing value, in any letter case. Among labels they are labels."""
 
-SAMPLE = 1000
-OTHER_MARK = {".": ",", ",": "."}
 QUANTITY = re.compile(r"\W{0,3}\d[\d.,\s]*\D{0,8}")  # such as 12 kg, $5, <0.1 or (3)
-_DECIMAL = re.compile(r"(-?\d*)(?:\.|,(?!\d{3}$))(?=\d)(\d*[1-9]|)0*")  # not 1,000
+_NUMBER = re.compile(r"[-+]?((?=\.?\d)(\d*|[1-9]\d?\d?(_\d{3})+)(\.\d*)?(e[-+]?\d+)?|inf(inity)?)")
+_AS_PYTHON = {  # an underscore is no part of a number in a file
+    mark: str.maketrans(f"_\u2212{mark}{other} \xa0\u202f'\u2019", "x-.______")
+    for mark, other in (".,", ",.")
+}
 _CODE = re.compile(r"-?(9{2,}[78]?(\.9+)?|888+|777+)|-(9[78]?|88|77)")
 
 
-def parse(text: pa.Array, mark: str) -> tuple[Floats, Bools]:
-    """The cells as numbers under this decimal mark, and which are neither a number nor missing.
+def number(cell: str, mark: str) -> float | None:
+    """What a cell spells under this decimal mark: NaN if it is missing, and None if no number.
 
-    >>> [part.tolist() for part in parse(pa.array(["1.234,5", " -0,25", "NA", "1.5"]), ",")]
-    [[1234.5, -0.25, nan, nan], [False, False, False, True]]
+    >>> [number(cell, ",") for cell in ("1.234,5", "-0,25", "NA", "1.5")]
+    [1234.5, -0.25, nan, None]
     """
-    for tidy in (lambda cells: cells, _without_missing):
-        with suppress(pa.ArrowInvalid):  # most columns need nothing more
-            _cast(tidy(text[:SAMPLE]), mark)
-            return _cast(tidy(text), mark), np.zeros(len(text), dtype=bool)
-    coded = text.dictionary_encode(null_encoding="encode")
-    cells = _without_missing(pc.utf8_trim_whitespace(coded.dictionary))
-    truth = pc.index_in(pc.ascii_lower(cells), pa.array(["false", "true"]))
-    cells = truth.cast(pa.string()) if truth.null_count == cells.null_count else cells
-    grouping = f"[{OTHER_MARK[mark]} \u00a0\u202f'\u2019]"
-    whole = rf"(\d+|[1-9]\d{{0,2}}({grouping}\d{{3}})+)"
-    # Percentages are fractions, as in a workbook. Beside plain numbers they are ambiguous.
-    end = "[ \u00a0\u202f]?%" if pc.all(pc.ends_with(cells, "%")).as_py() else r"(e[-+]?\d+)?"
-    number = f"^[-+\u2212]?(({whole}([{mark}]\\d*)?|[{mark}]\\d+){end}|inf|infinity)$"
-    fits = pc.match_substring_regex(cells, number, ignore_case=True)
-    cells = blanked(cells, pc.invert(fits))
-    for old, new in {grouping: "", "\u2212": "-", "%": "e-2"}.items():
-        cells = pc.replace_substring_regex(cells, old, new)
-    places = coded.indices.to_numpy()
-    return _cast(cells, mark)[places], ~np.asarray(fits.fill_null(True))[places]
+    if (cell := cell.strip().lower()) in MISSING_NUMBER:
+        return np.nan
+    cell = cell.translate(_AS_PYTHON[mark])
+    return float(cell) if _NUMBER.fullmatch(cell) else None
 
 
-def _cast(text: pa.Array, mark: str) -> Floats:
-    if mark == ",":
-        text = pc.replace_substring(pc.replace_substring(text, ".", "_"), ",", ".")
-    return text.cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
+def any_number(cell: str) -> float | None:
+    """The number under a decimal point, or else a decimal comma."""
+    return point if (point := number(cell, ".")) is not None else number(cell, ",")
 
 
-def _without_missing(text: pa.Array) -> pa.Array:
-    return blanked(text, pc.is_in(pc.ascii_lower(text), pa.array(MISSING_NUMBER)))
+def plainly(cells: list[str]) -> list[str]:
+    """Truth values as 1 and 0, or percentages as fractions, if no cell is of another kind."""
+    given = {cell.lower() for cell in cells}.difference(MISSING_NUMBER)
+    if given <= {"true", "false"}:
+        return [{"true": "1", "false": "0"}.get(cell.lower(), "") for cell in cells]
+    if all(cell.endswith("%") for cell in given):
+        return [re.sub(r"\s?%", "e-2", cell) for cell in cells]
+    return cells
 
 
-def blanked(cells: pa.Array, where: pa.Array | Bools) -> pa.Array:
-    """The cells, with nulls in the marked places."""
-    # Not a null scalar: given one, some versions of Arrow corrupt a slice of text.
-    return pc.if_else(where, pa.nulls(len(cells), cells.type), cells)
-
-
-def are_ticks(cells: list[str]) -> bool:
-    """Whether the cells list ticked boxes in order, as 2 and 1,3 do."""
-    boxes = (cell.split(",") for cell in cells if cell.lower() not in MISSING_NUMBER)
-    return any("," in cell for cell in cells) and all(
-        all(re.fullmatch(r"[1-9][0-9]?", box) for box in row) and row == sorted({*row}, key=int)
-        for row in boxes
-    )
-
-
-def spelled_twice(labels: list[str], whole_only: bool) -> tuple[str, str] | None:
-    """Two labels that differ only in the decimal mark or in zeros after it, as 0.5 and 0,50 do."""
-    seen = {(label, ""): label for label in labels}
-    for found in filter(None, map(_DECIMAL.fullmatch, labels)):
-        first = seen.setdefault((found[1] or "0", found[2]), found[0])
-        if first != found[0] and not (whole_only and found[2]):
-            return first, found[0]
-    return None
+def shown(value: float) -> str:
+    """Every digit of a whole number, and of another those that a float32 holds."""
+    return f"{value:.{7 if value % 1 else 16}g}"
 
 
 def missing_code(values: Floats) -> float | None:
@@ -92,9 +61,7 @@ def missing_code(values: Floats) -> float | None:
     """
     found, counts = np.unique(values[np.isfinite(values)], return_counts=True)
     ends = {*found[:3].tolist(), *found[-3:].tolist()}
-    codes = sorted(
-        value for value in ends if _CODE.fullmatch(f"{value:.{7 if value % 1 else 16}g}")
-    )
+    codes = sorted(value for value in ends if _CODE.fullmatch(shown(value)))
     rest = np.setdiff1d(found, codes, assume_unique=True)
     low, middle, high = rest[[0, len(rest) // 2, -1]] if len(rest) else (-100, 0, 100)
     for code in codes:

@@ -1,40 +1,33 @@
 """The one reader of tables. A column is interpreted only when it is asked for."""
 
-import csv
 import re
-import zlib
-from collections import Counter
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-from python_calamine import CalamineError
 
 from fusionitr.errors import InputError
-from fusionitr.files import numbers
+from fusionitr.files import column, numbers
 from fusionitr.files.cells import Cells, Reading, is_word
-from fusionitr.files.column import Column, clean
+from fusionitr.files.column import SAMPLE, as_labels, as_numbers, is_empty, may_hold, shows
 from fusionitr.files.delimited import read_delimited
 from fusionitr.files.names import find_name
+from fusionitr.files.opening import Place, opened
 from fusionitr.files.typed import read_parquet, read_statistical
-from fusionitr.files.workbook import UNCALCULATED, read_workbook
-from fusionitr.files.writing import Place
+from fusionitr.files.workbook import read_workbook
 from fusionitr.inputs.arrays import Bools, Floats, Ints
-from fusionitr.inputs.covariates import listed
+from fusionitr.inputs.covariates import counted, listed
 from fusionitr.inputs.identifiers import are_dates
+from fusionitr.inputs.labels import refuse_lookalikes
 
 _READERS = {
     **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], read_workbook),
     **dict.fromkeys([".parquet", ".pq"], read_parquet),
     **dict.fromkeys([".dta", ".sav", ".zsav", ".sas7bdat", ".xpt"], read_statistical),
 }
-_DAMAGE = (OSError, EOFError, csv.Error, zlib.error, BadZipFile, pa.ArrowException, CalamineError)
 _TOTAL = re.compile(r"(?i)(grand )?totals?:?|sum:?|summe|gesamt|mean|average")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _FAILED = re.compile(r"#[A-Z/0_]{3,}[!?]|#N/A|#GETTING_DATA|#{4,}|Err:5\d\d")
@@ -48,21 +41,19 @@ class TableFile:
     """
 
     def __init__(self, path: Path, cells: Cells, reading: Reading) -> None:
-        self.path, self.rows, self.notes = path, cells.rows, cells.notes
-        self.reading, self._usual, self.readings = reading, cells.usual_mark, dict[str, str]()
-        if len(cells.header) != len(cells.columns):
-            raise InputError(f"It has {len(cells.columns)} columns, not {len(cells.header)}.")
-        named = [
-            (clean(" ".join(name.split())) or f"(column {j + 1})", column)
-            for j, (name, column) in enumerate(zip(cells.header, cells.columns, strict=True))
-            if name.strip() or not column.is_empty().all()
-        ]
-        self.names, self._columns = [name for name, _ in named], dict(named)
-        if twice := [name for name, count in Counter(self.names).items() if count > 1]:
+        self.path, self.reading, self.notes = path, reading, cells.notes
+        self._usual, self.readings = cells.usual_mark, dict[str, str]()
+        table, header = cells.table, [column.spelt(" ".join(name.split())) for name in cells.header]
+        if len(header) != table.shape[1]:
+            raise InputError(f"It has {table.shape[1]} columns, not {len(header)}.")
+        table.columns = [name or f"(column {j})" for j, name in enumerate(header, 1)]
+        if table.columns.has_duplicates:
+            twice = table.columns[table.columns.duplicated()].unique()
             raise InputError(f"More than one column is called {listed(twice)}. Rename them.")
-        empty = np.ones(len(self), dtype=bool)
-        for column in self._columns.values():
-            empty &= empty.any() and column.is_empty()
+        self.names = [n for n, cells in table.items() if n in header or not is_empty(cells).all()]
+        self._table, empty = table, np.ones(len(table), dtype=bool)
+        for _, values in table.items():
+            empty &= empty.any() and is_empty(values)
         self.keep(~empty)
         if len(self) > 2:
             self._refuse_totals()
@@ -71,162 +62,142 @@ class TableFile:
         return len(self.rows)
 
     def __str__(self) -> str:
-        size = f"{len(self):,} rows, {len(self.names):,} columns"
+        size = f"{counted(len(self), 'row')}, {counted(len(self.names), 'column')}"
         return f"{self.path.name}: {'; '.join([size, *self.notes])}"
 
     def keep(self, rows: Bools) -> None:
         """Forget the other rows."""
-        if not rows.all():
-            self._columns = {name: c[np.flatnonzero(rows)] for name, c in self._columns.items()}
-            self.rows = self.rows[rows]
+        self._table = self._table if rows.all() else self._table[rows]
+        self.rows = self._table.index.to_numpy() + 1
 
     def find(self, name: str) -> str:
         """The file's spelling of a column's name, or an error with the nearest names."""
         try:
-            return name if name in self._columns else find_name(name, self.names)
+            return name if name in self._table else find_name(name, self.names)
         except InputError as error:
             hint = "If the header was not found, give --header-row; if there is none, --names."
             raise InputError(f"{self.path.name}: {error} {hint}") from None
 
     def text(self, name: str) -> pd.Series:
         """A column exactly as written, but for spaces around it; an empty cell is missing."""
-        return self._series(name, *self._column(name).labels)
+        return _series(*as_labels(cells := self._cells(name)), cells.name)
 
     def copied(self, name: str) -> pd.Series:
         """A column to write out again: codes for missing stay, and whole numbers stay whole."""
-        column = self._columns[self.find(name)]
-        if (cells := column.typed) is None or column.text.null_count < len(self):
-            return self._series(name, *column.labels)
-        with suppress(pa.ArrowInvalid):  # a workbook holds an identifier as a float
-            cells = cells.cast(pa.int64())
-        return cells.to_pandas(types_mapper=pd.ArrowDtype)
+        cells = self._table[self.find(name)].reset_index(drop=True)
+        return cells.convert_dtypes() if cells.dtype.kind in "iuf" else _series(*as_labels(cells))
 
-    def labels(self, name: str, identifiers: bool = False) -> pd.Series:
+    def labels(self, name: str, *differ: str) -> pd.Series:
         """A column of labels: integers if all are plainly written so, and otherwise text.
 
-        Two spellings of a number are an error, though as ``identifiers`` 3.1 and 3.10 differ.
+        Two spellings of a label are an error, unless they differ in case or in one of ``differ``.
         """
-        levels, places = self._labels(name)
-        if twins := numbers.spelled_twice(levels, whole_only=identifiers):
-            raise self._error(name, f"has both {twins[0]!r} and {twins[1]!r}. Spell them alike.")
-        self.readings[self.find(name)] = f"{len(levels):,} label{'s' * (len(levels) != 1)}"
+        levels, places = self._labels(cells := self._cells(name))
+        self.readings[cells.name] = counted(len(levels), "label")
         if all(map(_INTEGER.fullmatch, levels)):
-            return self._series(name, list(map(int, levels)), places).infer_objects()
-        return self._series(name, levels, places)
+            return _series(list(map(int, levels)), places, cells.name).infer_objects()
+        refuse_lookalikes(levels, f"The column {cells.name!r}", ("case", *differ))
+        return _series(levels, places, cells.name)
 
     def numbers(self, name: str) -> pd.Series:
         """A column of floats, NaN where missing, or an error with the row that is no number."""
-        values, odd = self._numbers(name)
+        values, odd = self._numbers(cells := self._cells(name))
         if odd.any():
-            raise self._error(name, f"must hold numbers, but {self._offender(name, odd)}.")
-        return pd.Series(values, name=self.find(name), copy=False)
+            raise self._error(cells, f"must hold numbers, but {self._offender(cells[odd])}.")
+        return pd.Series(values, name=cells.name, copy=False)
 
     def column(self, name: str) -> pd.Series:
         """A column as numbers or as text, whichever it holds; a mixture is an error."""
-        column = self._column(name)
-        top = column[: numbers.SAMPLE].labels[0][:50]
-        words = len(top) == 50 and not any(re.match(r"\W*\d", cell) for cell in top)
-        ticks = (self._mark or self._usual) == "." and column.has_ticks()
-        if not (words or ticks or column.has_value_labels()):
-            values, odd = self._numbers(name)
-            if not (odd.any() or column.has_codes(values)):
-                return pd.Series(values, name=self.find(name), copy=False)
-            units = len(top) > 12 and all(map(numbers.QUANTITY.fullmatch, top))
-            mostly = 0 < odd.sum() <= np.isfinite(values).sum()
-            if mostly or (odd.any() and units and not are_dates(top)):
+        cells = self._cells(name)
+        top = as_labels(cells[:SAMPLE])[0][:50]
+        units = len(top) > 12 and all(map(numbers.QUANTITY.fullmatch, top)) and not are_dates(top)
+        words = len(top) == 50 and all(map(is_word, top)) and not units
+        ticks = (self._mark or self._usual) == "." and column.has_ticks(cells)
+        if not (words or ticks or column.has_value_labels(cells)):
+            values, odd = self._numbers(cells)
+            if not (odd.any() or column.has_codes(cells, values)):
+                return pd.Series(values, name=cells.name, copy=False)
+            if odd.any() and (units or odd.sum() <= np.isfinite(values).sum()):
                 advice = "or --categorical (labels= in Python) if the column holds categories"
-                problem = f"looks like numbers, but {self._offender(name, odd)}, {advice}."
-                raise self._error(name, problem)
-        levels, places = self._labels(name)
-        self.readings[self.find(name)] = f"text: {listed(levels, most=4)}"
-        return self._series(name, levels, places)
+                problem = f"looks like numbers, but {self._offender(cells[odd])}, {advice}."
+                raise self._error(cells, problem)
+        levels, places = self._labels(cells)
+        self.readings[cells.name] = f"text: {listed(levels, most=4)}"
+        return _series(levels, places, cells.name)
 
     def refuse_codes(self, names: Iterable[str]) -> None:
         """Raise if one of these numeric columns still holds a code for a missing value."""
-        for name in names:
-            values, genuine = self._numbers(name)[0], self.reading.genuine
-            if (code := numbers.missing_code(values[~np.isin(values, genuine)])) is not None:
-                rows, shown = self.rows[values == code], f"{code:.{7 if code % 1 else 16}g}"
+        for values in map(self.numbers, names):
+            if code := numbers.missing_code(values[~values.isin(self.reading.genuine)].to_numpy()):
+                rows, shown = self.rows[values == code], numbers.shown(code)
                 fact = f"holds {shown} in row {rows[0]} ({len(rows):,} in all), far from the rest"
                 ways = f"--missing {shown}; if it was measured, --genuine {shown}"
-                raise self._error(name, f"{fact}. If it means missing, give {ways}.")
+                raise self._error(values, f"{fact}. If it means missing, give {ways}.")
 
     @cached_property
     def _mark(self) -> str | None:
-        """The file's one decimal mark, unless no column shows it."""
-        marks = self._usual + numbers.OTHER_MARK[self._usual]  # in a conflict, the first prevails
-        shown = (mark for mark in marks for column in self._columns.values() if column.shows(mark))
+        """The file's one decimal mark, unless no column shows it. In a conflict, the usual one."""
+        tops = [top for _, top in self._table[:SAMPLE].items() if may_hold(top, ".,")]
+        marks = sorted(".,", key=lambda mark: mark != self._usual)
+        shown = (m for m in marks for top in tops if shows(top, m) and not column.has_ticks(top))
         return self.reading.decimal or next(shown, None)
 
-    def _column(self, name: str) -> Column:
-        column, missing = self._columns[self.find(name)], _several(self.reading.missing)
-        return column.without(missing, self._mark or self._usual) if missing else column
+    def _cells(self, name: str) -> pd.Series:
+        cells, missing = self._table[self.find(name)], _several(self.reading.missing)
+        return column.without(cells, missing, self._mark or self._usual) if missing else cells
 
-    def _numbers(self, name: str) -> tuple[Floats, Bools]:
-        column, mark = self._column(name), self._mark
-        if not mark and column.may_hold("," if self._usual == "." else ".,"):
-            (point, odd), (comma, other) = column.numbers("."), column.numbers(",")
-            if odd.sum() == other.sum() and (differ := np.abs(point - comma) > 0).any():
-                cell = column.text[differ.argmax()].as_py()
+    def _numbers(self, cells: pd.Series) -> tuple[Floats, Bools]:
+        mark = self._mark
+        if not mark and may_hold(cells, "," + "." * (self._usual == ",")):
+            mark = next((mark for mark in ".," if shows(cells, mark)), None)
+            differ = np.abs(as_numbers(cells, ".")[0] - as_numbers(cells, ",")[0]) > 0
+            if not mark and differ.any():
                 problem = "where the mark could separate decimals or thousands. Give --decimal."
-                raise self._error(name, f"holds {cell!r}, {problem}")
-            mark = "," if other.sum() < odd.sum() else "."
-        commas = mark == "," and column.may_hold(",")
-        how = " with decimal commas" * commas + ", percentages as fractions" * column.may_hold("%")
-        self.readings[self.find(name)] = f"numbers{how}"
-        return column.numbers(mark or ".")
+                raise self._error(cells, f"holds {cells[differ].iloc[0]!r}, {problem}")
+        commas = " with decimal commas" * (mark == "," and may_hold(cells, ","))
+        shares = ", percentages as fractions" * may_hold(cells[:SAMPLE], "%")
+        self.readings[cells.name] = f"numbers{commas}{shares}"
+        return as_numbers(cells, mark or ".")
 
-    def _offender(self, name: str, odd: Bools) -> str:
-        levels, places = self._labels(name)
-        cell = levels[places[odd.argmax()]][:60]
+    def _offender(self, odd: pd.Series) -> str:
+        cell = self._labels(odd[:1])[0][0][:60]
         hint = f"--missing {cell!r} if it means missing" if is_word(cell) else "--decimal"
-        return f"row {self.rows[odd.argmax()]} holds {cell!r}. Mend that row, or give {hint}"
+        return f"row {odd.index[0] + 1} holds {cell!r}. Mend that row, or give {hint}"
 
-    def _labels(self, name: str) -> tuple[list[str], Ints]:
-        levels, places = (column := self._column(name)).labels
-        for cell in filter(_FAILED.fullmatch, levels if column.may_hold("#:") else ()):
-            row = self.rows[np.argmax(places == levels.index(cell))]
-            if cell != UNCALCULATED:
-                raise self._error(name, f"has a formula that failed: row {row} holds {cell!r}.")
-            advice = "Open the workbook in a spreadsheet, recalculate it and save it."
-            raise self._error(name, f"has formulas never calculated, as in row {row}. {advice}")
+    def _labels(self, cells: pd.Series) -> tuple[list[str], Ints]:
+        levels, places = as_labels(cells)
+        for cell in filter(_FAILED.fullmatch, levels if may_hold(cells, "#:") else ()):
+            row = cells.index[np.argmax(places == levels.index(cell))] + 1
+            problem = "has formulas that failed, or that a spreadsheet must first calculate"
+            raise self._error(cells, f"{problem}: row {row} holds {cell!r}.")
         return levels, places
 
-    def _series(self, name: str, levels: list[Any], places: Ints) -> pd.Series:
-        values = np.array([*levels, pd.NA], dtype=object)[places]
-        return pd.Series(values, name=self.find(name), dtype=object, copy=False)
-
     def _refuse_totals(self) -> None:
-        def is_new(column: Column) -> bool:
-            return bool(column.labels[1][-1] not in column.labels[1][:-1])
+        def is_new(name: str) -> bool:
+            return bool((self.text(name) == last[name]).sum() == 1)
 
-        columns = list(self._columns.values())
-        last = {j: word for j, column in enumerate(columns) for word in column[-1:].labels[0]}
-        first, word = next(iter(last.items()), (0, ""))
-        if not (_TOTAL.fullmatch(word) and is_new(columns[first])):
+        last = self._table[self.names].iloc[-1].dropna().map(column.spelt)
+        word = last.iloc[0]
+        if not (_TOTAL.fullmatch(word) and is_new(last.index[0])):
             return
         # "Average" may be a patient's class, and then the row's other labels are familiar.
-        beside = (columns[j] for j, cell in last.items() if j == 1 or is_word(cell))
+        beside = (name for name, cell in last.items() if name == self.names[1] or is_word(cell))
         if word.lower() != "average" or all(map(is_new, beside)):
             raise InputError(f"Row {self.rows[-1]} is a row of totals ({word!r}). Delete it.")
 
-    def _error(self, name: str, problem: str) -> InputError:
-        return InputError(f"{self.path.name}: column {self.find(name)!r} {problem}")
+    def _error(self, cells: pd.Series, problem: str) -> InputError:
+        return InputError(f"{self.path.name}: column {cells.name!r} {problem}")
 
 
 def open_table(path: Place, reading: Reading | None = None, allow_empty: bool = False) -> TableFile:
     """Open a file, in the format that the end of its name gives."""
-    path, reading = Path(path), reading or Reading()
-    try:
+    reading = reading or Reading()
+    with opened(path) as path:
         cells = _READERS.get(path.suffix.lower(), read_delimited)(path, reading)
         file = TableFile(path, cells, reading)
         if not (len(file) or allow_empty):
             raise InputError("It has no rows below its header.")
-        return file
-    except InputError as error:
-        raise InputError(f"{path.name}: {error}") from None
-    except _DAMAGE as error:
-        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', 0) or error}") from None
+    return file
 
 
 def read_table(
@@ -252,14 +223,18 @@ def read_table(
         Its ``attrs["readings"]`` says how each column was read.
     """
     file = open_table(path, Reading(**reading))
-    as_labels = {file.find(name) for name in _several(labels)}
+    labelled = {file.find(name) for name in _several(labels)}
     read = {
-        name: file.labels(name) if file.find(name) in as_labels else file.column(name)
+        name: file.labels(name, "first zeros") if file.find(name) in labelled else file.column(name)
         for name in (file.names if columns is None else _several(columns))
     }
     table = pd.DataFrame(read, index=pd.RangeIndex(len(file)), copy=False)
     table.attrs["readings"] = {name: file.readings[file.find(name)] for name in read}
     return table
+
+
+def _series(levels: list[Any], places: Ints, name: Any = None) -> pd.Series:
+    return pd.Series(np.array([*levels, pd.NA], dtype=object)[places], name=name, dtype=object)
 
 
 def _several(names: Iterable[str]) -> list[str]:

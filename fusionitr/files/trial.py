@@ -3,11 +3,10 @@
 import fnmatch
 import re
 import shlex
-import unicodedata
 import warnings
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -18,13 +17,18 @@ from fusionitr.files.names import matching_names
 from fusionitr.files.numbers import MISSING_NUMBER
 from fusionitr.files.table import TableFile
 from fusionitr.inputs.arrays import Bools, Ints
-from fusionitr.inputs.covariates import listed, refuse_gaps
-from fusionitr.inputs.identifiers import are_dates, are_identifiers, names_an_identifier
+from fusionitr.inputs.covariates import refuse_gaps
+from fusionitr.inputs.identifiers import (
+    are_dates,
+    are_identifiers,
+    counts_days,
+    names_an_identifier,
+)
 from fusionitr.inputs.labels import encode_treatment
 
 _ARGUMENTS = {"outcome": "y", "weight": "sample_weight"}
 _IMPUTE = " With --impute, fit fills in the covariates."
-_FIXED, _DATES = "the treatment fixes its value", "it holds dates"
+_FIXED = "the treatment fixes its value"
 
 
 @dataclass(frozen=True)
@@ -76,8 +80,7 @@ def read_trial(
     data = {_ARGUMENTS.get(role, role): column[rows] for role, column in columns.items()}
     data["X"] = pd.DataFrame(X, index=arm.index, copy=False)[rows]
     encode_treatment(data["treatment"], f"the column {arm.name!r}")
-    for name, c in used.items():
-        notes += doubts(name, c[rows], role_of.get(name) == "subject") if c.dtype != float else []
+    notes += [note for name, c in used.items() for note in doubts(name, c[rows])]
     role_of |= dict.fromkeys(X, "covariate")
     account = [(name, role, file.readings[name]) for name, role in role_of.items()]
     account += [(n, "not used", left_out.get(n, "")) for n in file.names if n not in role_of]
@@ -115,71 +118,63 @@ def _gaps(column: pd.Series) -> pd.Series:
 
 
 def _read(file: TableFile, role: str, column: str | pd.Series) -> pd.Series:
-    if isinstance(column, str) and role in ("treatment", "subject"):
-        return file.labels(column, identifiers=role == "subject")
-    return file.numbers(column) if isinstance(column, str) else column
+    if not isinstance(column, str):
+        return column
+    if role == "subject":
+        return file.labels(column, "last zeros")
+    return file.labels(column) if role == "treatment" else file.numbers(column)
 
 
 def _covariates(
     file: TableFile, names: list[str], categorical: list[str], arm: pd.Series, chosen: bool
 ) -> tuple[dict[str, pd.Series], dict[str, str]]:
     """The covariates, and the columns left out with the reason. What the user chose is kept."""
-    kept, left_out, codes = {}, {}, pd.factorize(arm)[0]
+    kept, left_out, read = {}, {}, cache(file.column)
     for name in names:
-        column, why = (None, "") if name in categorical else _judged(file, name, codes)
         if name in categorical:
             kept[name] = file.labels(name).astype("category")
-        elif why and not chosen:
+        elif (why := _objection(file, name, read, arm)) and not chosen:
             left_out[name] = why
-        elif why == _DATES:
-            raise InputError(f"{name!r} holds dates. Convert them to a number, such as of days.")
         else:
-            kept[name] = file.column(name) if column is None else column
+            kept[name] = read(name)
             if why:
-                warnings.warn(f"{name!r} is used as a covariate, though {why}.", stacklevel=2)
+                warnings.warn(f"{name!r} is named as a covariate, though {why}.", stacklevel=2)
     return kept, left_out
 
 
-def _judged(file: TableFile, name: str, arm: Ints) -> tuple[pd.Series | None, str]:
-    """The column, if it had to be read, and why it is no characteristic of a patient, if so."""
+def _objection(file: TableFile, name: str, read: Any, arm: pd.Series) -> str:
+    """Why a column is no characteristic of a patient, if it is not."""
     if names_an_identifier(name):
-        return None, "its name suggests an identifier"
+        return "its name suggests an identifier"
     if name.lower().startswith("propensit"):
-        return None, "its name suggests the chance of treatment, to give as --propensity"
+        return "its name suggests the chance of treatment, to give as --propensity"
     try:
-        column = file.column(name)
+        column = read(name)
     except InputError:  # such as doses of 1, 2 and 'control'
         if _is_fixed_by(arm, file.text(name)):
-            return None, _FIXED
+            return _FIXED
         raise
     if not len(values := column.dropna().to_numpy()):
-        return column, "it is empty"
-    if are_dates(values):
-        return column, _DATES
+        return "it is empty"
+    if are_dates(values) or counts_days(name, values):
+        return "it holds dates"
     if are_identifiers(values):
-        return column, "its values seldom or never repeat, like an identifier's"
-    return column, _FIXED * _is_fixed_by(arm, column)
+        return "its values seldom or never repeat, like an identifier's"
+    return _FIXED * _is_fixed_by(arm, column)
 
 
-def _is_fixed_by(arm: Ints, column: pd.Series) -> bool:
-    step = 1 + len(arm) // 10_000
-    known = column[::step][column[::step].notna() & (arm[::step] >= 0)]
-    first = known.groupby(arm[known.index]).transform("first")
-    return len(known) * step > len(arm) / 2 and known.equals(first) and known.nunique() > 1
+def _is_fixed_by(arm: pd.Series, column: pd.Series) -> bool:
+    known = column[:: (step := 1 + len(arm) // 10_000)].dropna()
+    varies = (known.groupby(arm[known.index]).nunique() > 1).any()
+    return len(known) * step > len(arm) / 2 and not varies and known.nunique() > 1
 
 
-def doubts(name: str, column: pd.Series, private: bool = False) -> list[str]:
-    """Notes on labels that may be a gap or a slip of the pen. ``private`` ones are only counted."""
-    notes, spellings = [], defaultdict(list)
-    for label in map(str, column.dropna().unique()):
-        spellings[unicodedata.normalize("NFKC", label).rstrip(".,;: ").lstrip("0")].append(label)
-        if label.lower() in MISSING_NUMBER:
-            notes.append(
-                f"In {name!r}, {label!r} was read as a label. If it means that the value is "
-                f"missing, give --missing {shlex.quote(label)}."
-            )
-    alike = [labels for labels in spellings.values() if len(labels) > 1]
-    if private and alike:
-        how = "in leading zeros or punctuation, and were read as different subjects"
-        return [*notes, f"In {name!r}, {len(alike):,} identifiers differ from another only {how}."]
-    return notes + [f"In {name!r}, {listed(labels)} were read as different." for labels in alike]
+def doubts(name: str, column: pd.Series) -> list[str]:
+    """Notes on labels that may stand for a gap."""
+    labels = [] if column.dtype == float else map(str, column.dropna().unique())
+    return [
+        f"In {name!r}, {label!r} was read as a label. If it means that the value is missing, give "
+        f"--missing {shlex.quote(label)}."
+        for label in labels
+        if label.lower() in MISSING_NUMBER
+    ]

@@ -17,8 +17,8 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from fusionitr.errors import InputError
+from fusionitr.files.opening import Place
 
-Place = str | os.PathLike[str]
 _FORMULA = re.compile(r"'*\s*(?![-+][\d.,]+([eE][-+]?\d+)?$)[=+\-@]")
 _SHEET_ROWS = 1_048_575
 

@@ -146,17 +146,6 @@ class Encoder:
         table.columns = self.covariates
         return table
 
-    def to_dict(self) -> dict[str, Any]:
-        """Plain data for JSON. It holds names and levels, and no rows."""
-        levels = {name: list(values) for name, values in self.levels.items()}
-        return {"covariates": list(self.covariates), "levels": levels, "named": self.named}
-
-    @classmethod
-    def from_dict(cls, data: dict[str, Any]) -> "Encoder":
-        """The inverse of :meth:`to_dict`."""
-        levels = {name: list(values) for name, values in data["levels"].items()}
-        return cls(list(data["covariates"]), levels, bool(data["named"]))
-
     def _columns_of(self, name: str) -> list[str]:
         if name not in self.levels:
             return [name]
@@ -292,18 +281,18 @@ def _labels(column: pd.Series, name: str) -> tuple[list[Any], Ints]:
 
 def _levels(column: pd.Series, name: str, weight: Floats | None) -> list[Any]:
     found, codes = _labels(column, name)
-    counts = np.bincount(codes, weight)
+    counts, declared = np.bincount(codes, weight), isinstance(column.dtype, pd.CategoricalDtype)
+    if not declared and are_dates(found):
+        raise InputError(
+            f"The covariate {name!r} holds dates, such as {found[0]!r}. Convert them to a number, "
+            "such as days since the trial opened, or leave them out."
+        )
     if counts.sum() >= 10 and len(found) > 0.5 * max(counts.sum(), len(column)):
         raise InputError(
             f"The covariate {name!r} has {len(found):,} different labels in {len(column):,} rows, "
             f"such as {listed(found[:3])}. Leave it out if it is an identifier, and convert it if "
             "it holds numbers."
         )
-    if not isinstance(column.dtype, pd.CategoricalDtype):  # declared levels may be "Aa" and "AA"
-        if are_dates(found):
-            raise InputError(
-                f"The covariate {name!r} holds dates, such as {found[0]!r}. Convert them to a "
-                "number, such as days since the trial opened, or leave them out."
-            )
+    if not declared:  # declared levels may be "Aa" and "AA"
         refuse_lookalikes(found, f"The covariate {name!r}")
     return [found[k] for k in np.argsort(-counts, kind="stable")]

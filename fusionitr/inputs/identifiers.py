@@ -22,6 +22,11 @@ _DAYS = (
     rf"(\d\d?(st|nd|rd|th)?\W*{_MONTH}|{_MONTH}\W+\d\d?(st|nd|rd|th)?\W)\W*(\d\d){{1,2}}",
 )
 _DATE = re.compile(rf"(?i)([a-z]+,? )?({'|'.join(_DAYS)})([ T,:]+\d\d?:\d\d.*)?")
+_DATE_NAME = re.compile(
+    r"(?i:(?<![a-z])(?<!to.)(date|dob\b|dt\b)|birthda|datum|timestamp)|[a-z]Date"
+)
+_CALENDARS = ((32_874, 54_789), (19_000_101, 20_500_101), (631_152_000, 2_524_608_000))
+"""A spreadsheet's days from 1990, yyyymmdd from 1900 and Unix seconds from 1990, all to 2050."""
 
 
 def names_a_patient(name: str) -> bool:
@@ -56,3 +61,21 @@ def are_dates(labels: Sequence[Any] | np.ndarray) -> bool:
     """
     top = labels[:100]
     return sum(bool(_DATE.fullmatch(str(label))) for label in top) > len(top) / 2
+
+
+def counts_days(name: str, values: np.ndarray) -> bool:
+    """Whether a column is named as a date, and counts from an origin long before any trial.
+
+    >>> counts_days("visit_date", np.array([45e3])), counts_days("paid_to_date", np.array([9e3]))
+    (True, False)
+    """
+    return values.dtype == float and bool(_DATE_NAME.search(name) and np.abs(values).max() > 3650)
+
+
+def may_count_days(values: np.ndarray) -> bool:
+    """Whether the numbers all lie where a program's dates do, as some salaries would too.
+
+    >>> may_count_days(np.array([45321, 45400.5])), may_count_days(np.array([28000, 45321]))
+    (True, False)
+    """
+    return any(low <= values.min() < values.max() <= high for low, high in _CALENDARS)

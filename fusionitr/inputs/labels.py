@@ -1,6 +1,8 @@
 """Labels of arms, subjects and subpopulations, as sorted labels and integer codes."""
 
-from collections.abc import Iterable
+import re
+import unicodedata
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,9 @@ import pandas as pd
 from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Ints
 from fusionitr.inputs.limits import check_size
+
+_STRAY = re.compile(r"\.(?!\d)|[,;:]+$")
+_NUMBER = re.compile(r"(-?)(?=[.,]?\d)(\d*)(?:(?:\.|,(?!\d{3}$))(\d+))?")  # not 1,000
 
 
 def encode_labels(values: Any, name: str) -> tuple[list[Any], Ints]:
@@ -42,16 +47,33 @@ def encode_treatment(values: Any, name: str = "treatment") -> tuple[list[Any], I
     return labels, codes
 
 
-def refuse_lookalikes(labels: Iterable[Any], name: str) -> None:
-    """Raise if two labels differ only in letter case, in spaces, or in being text or a number."""
-    seen: dict[str, Any] = {}
+def refuse_lookalikes(labels: Iterable[Any], name: str, differ: Collection[str] = ()) -> None:
+    """Raise if two labels are one word or one number, spelled in two ways.
+
+    ``differ`` lists what does tell these labels apart: "case" (and spaces) for Aa and AA, "first
+    zeros" for 007 and 7, "last zeros" for 3.1 and 3.10.
+    """
+    seen: dict[Any, Any] = {}
     for label in labels:
-        twin = seen.setdefault("".join(str(label).split()).casefold(), label)
-        if twin is not label:
+        if (twin := seen.setdefault(_meaning(label, differ), label)) is not label:
             raise InputError(
-                f"{name} has the labels {twin!r} and {label!r}, which differ only in case, spaces "
-                "or type. Spell them alike if they are the same, and more distinctly if not."
+                f"{name} has the labels {twin!r} and {label!r}, which differ only in case, spaces, "
+                "punctuation, zeros, width or type. Spell them alike if they are the same, and "
+                "more distinctly if not."
             )
+
+
+def _meaning(label: Any, differ: Collection[str]) -> Any:
+    """What two spellings of a label have in common."""
+    text = _STRAY.sub("", unicodedata.normalize("NFKC", str(label))).strip()
+    if not (number := _NUMBER.fullmatch(text)):
+        return text if "case" in differ else "".join(text.split()).casefold()
+    sign, whole, fraction = number.groups("")
+    if "first zeros" not in differ or not whole:
+        whole = whole.lstrip("0") or "0"
+    if "last zeros" not in differ or not fraction.strip("0"):
+        fraction = fraction.rstrip("0")
+    return sign, whole, fraction
 
 
 def rows_by_arm(arm: Ints, n_arms: int) -> list[Ints]:

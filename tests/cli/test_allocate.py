@@ -116,7 +116,7 @@ def test_a_follow_up_takes_costs_and_caps_and_drops_rows_only_on_request(run, lo
         ("", ["--cap", "2"], "equals sign"),
         ("", ["--follow-up", "--drop-missing"], "needs one of --budget"),
         ("", ["--follow-up", "--drop-missing", "--budget", 20], "minimum is 30"),
-        ("", ["--rule", "log.csv"], "not a saved rule"),
+        ("", ["--rule", "log.csv"], "of another kind"),
     ],
 )
 def test_mistakes_get_one_message(run, log, row, arguments, message):

@@ -109,11 +109,19 @@ def test_thin_arms_and_idle_columns(fit, trial):
 
 
 def test_doubtful_labels_are_pointed_out(fit, trial):
-    notes = fit(trial.assign(site=["lung"] * 159 + ["lung."]), "--groups", 2)["notes"]
-    assert "In 'site', 'lung', 'lung.' were read as different." in notes
+    notes = fit(trial, "--groups", 2)["notes"]
     assert any("give --missing NA." in note for note in notes)
     dropped = fit(trial, "--missing", "NA", "--drop-missing", "--groups", 2)
     assert dropped["treatments"] == [arm for arm in ARMS if arm != "NA"]
+
+
+@pytest.mark.parametrize(
+    "pair", [("Lyon", "Lyon."), ("Lyon", "\uff2cyon"), ("St. Max", "St Max"), ("7", "07")]
+)
+@pytest.mark.parametrize("role", [(), ("--categorical", "site"), ("--subject", "site")])
+def test_a_label_that_is_spelled_in_two_ways_stops_the_fit(fit, trial, pair, role):
+    slipped = trial.assign(site=["Nice"] * 158 + list(pair))
+    assert "Spell them alike" in fit(slipped, *role, status=1)
 
 
 def test_more_columns_than_rows(fit, trial):
@@ -254,14 +262,6 @@ def python(script, *arguments):
     return subprocess.run(
         [sys.executable, "-c", script, *arguments], capture_output=True, text=True
     )
-
-
-def test_a_note_on_the_subjects_names_none_of_them(fit, trial):
-    subjects = [f"{700123 + i // 2:08d}" for i in range(len(trial))]
-    subjects[0] = subjects[0].lstrip("0")
-    result = fit(trial.assign(mrn=subjects), "--subject", "mrn")
-    assert any("identifiers differ" in note for note in result["notes"])
-    assert "700123" not in str(result)
 
 
 def test_a_slip_is_named_by_its_row_in_the_file(fit, trial):

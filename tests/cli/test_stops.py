@@ -8,6 +8,7 @@ from fusionitr import InputError
 from fusionitr.cli.fit import fit
 from fusionitr.cli.source import read_source
 from fusionitr.files import open_table
+from fusionitr.inputs.covariates import Encoder
 
 RNG = np.random.default_rng(0)
 ARM, AGE, NOISE = RNG.choice(list("ABC"), 300), RNG.integers(30, 80, 300), RNG.normal(size=(2, 300))
@@ -65,7 +66,17 @@ def test_a_date_is_no_category(read, spelling):
     source = read(TRIAL.assign(enrolled=days.strftime(spelling)))
     assert "Left out 'enrolled': it holds dates." in source.notes
     with pytest.raises(InputError, match="'enrolled' holds dates"):
-        read(TRIAL.assign(enrolled=days.strftime(spelling)), "--covariates age,enrolled")
+        Encoder.fit({"enrolled": days.strftime(spelling)})
+
+
+@pytest.mark.parametrize("days", [45_300 + AGE, 20_240_101 + AGE % 28, 1.7e9 + 86_400 * AGE])
+def test_a_date_that_was_saved_as_a_number_is_not_silently_a_covariate(read, days):
+    for name in ("visit_date", "Date of visit", "VisitDate"):
+        assert list(read(TRIAL.assign(**{name: days})).data["X"]) == ["age"]
+    with pytest.raises(InputError, match=r"'enrolled' runs from .* as dates do"):
+        read(TRIAL.assign(enrolled=days))
+    assert "salary" in read(TRIAL.assign(salary=days), "--covariates age,salary").data["X"]
+    assert "paid_to_date" in read(TRIAL.assign(paid_to_date=1000 * AGE)).data["X"]
 
 
 @pytest.mark.parametrize("name", ["y", "age"])

@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fusionitr import InputError
-from fusionitr.files import Reading, cells, open_table, read_table
+from fusionitr.files import Reading, open_table, read_table
+from fusionitr.files.opening import read_bytes
 from fusionitr.inputs import limits
 
 CLEAN = "arm,y,âge,site\nZDV é,1.5,40,NA\nddI,-0.25,51,None\nZDV é,1234.5,33,=1+1\n"
@@ -51,6 +52,8 @@ SAME = {
     "invisible characters": CLEAN.replace("é,", "é\u200b\0,", 1),
     "quotes": QUOTED,
     "spaces before quotes": QUOTED.replace(",", ", "),
+    "spaces around quotes": QUOTED.replace(",", " , "),
+    "a title of two lines": '"Trial\n7"\n\n\n' + CLEAN,
     "capitals": CLEAN.replace("arm,y,âge", "ARM,Y,Âge"),
     "decomposed accents": CLEAN.replace("é", "e\u0301", 1).replace("â", "a\u0302"),
     "typographic minus": CLEAN.replace("-", "\u2212"),
@@ -101,6 +104,8 @@ REFUSED = {
     "a,b\n1,2\n \n<3,4\n5,6\n": "row 4 holds '<3'",
     "a,b\nkg,cm\n1,2\n3,4\n": "row 2 holds 'kg'",
     'a,b\n1,x\n2,"y\n3,z\n4,w\n': "Row 3 opens a quote",
+    'a,b\n1,x\n2,"y\n': "Row 3 opens a quote",
+    "a,b\n1_000,1\n2,2\n": "row 2 holds '1_000'",
     "a,b\nx,1\ny,2\nTotal,3\n": "Row 4 is a row of totals",
     "a;b\n1,234;1\n2;2\n": "decimals or thousands",
     "a;b\n1.234;1\n2;2\n": "decimals or thousands",
@@ -130,11 +135,12 @@ def test_the_decimal_mark_comes_from_other_columns_or_the_option(saved):
 
 def test_labels_stay_as_written(saved):
     file = open_table(saved("code,dose,n,word\n007,0.50,10,NA\n7,1,2,\n010,1.5,-3,None\n"))
-    assert file.labels("code").tolist() == file.column("code").tolist() == ["007", "7", "010"]
+    assert file.column("code").tolist() == ["007", "7", "010"]
+    assert read_table(file.path, labels="code")["code"].tolist() == ["007", "7", "010"]
     assert file.labels("dose").tolist() == ["0.50", "1", "1.5"]
     assert file.labels("n").tolist() == [10, 2, -3]
     assert file.labels("word").isna().tolist() == [False, True, False]
-    with pytest.raises(InputError, match=r"both '1' and '1\.0'"):
+    with pytest.raises(InputError, match=r"labels '1' and '1\.0'"):
         open_table(saved("a,b\n1,x\n1.0,y\n")).labels("a")
 
 
@@ -173,7 +179,7 @@ def test_header_row_overrides_the_search(saved):
     assert (file.names, file.rows.tolist()) == (["1", "2"], [3])
 
 
-def test_size_limits(saved, monkeypatch):
+def test_size_limits(saved):
     with pytest.raises(InputError, match="columns; the limit"):
         read_table(saved("a," * limits.MAX_COLUMNS + "a\n"))
     book, buffer = openpyxl.Workbook(), io.BytesIO()
@@ -181,9 +187,8 @@ def test_size_limits(saved, monkeypatch):
     book.save(buffer)
     with pytest.raises(InputError, match="reaches to cell ZZ100000"):
         read_table(saved(buffer.getvalue(), "t.xlsx"))
-    monkeypatch.setattr(cells, "MAX_BYTES", 1000)
     with pytest.raises(InputError, match="once unpacked"):
-        read_table(saved(gzip.compress(b"1,2\n" * 1000), "t.csv.gz"))
+        read_bytes(saved(gzip.compress(b"1,2\n" * 1000), "t.csv.gz"), limit=1000)
 
 
 @given(
@@ -223,7 +228,7 @@ def test_two_spellings_of_a_dose_are_not_two_arms(saved, pair):
 def test_labels_that_only_look_like_one_number_stay_apart(saved):
     file = open_table(saved("dose;id\n1;3.1\n1,000;3.10\n10;3.2\n"))
     assert file.labels("dose").tolist() == ["1", "1,000", "10"]
-    assert file.labels("id", identifiers=True).tolist() == ["3.1", "3.10", "3.2"]
+    assert file.labels("id", "last zeros").tolist() == ["3.1", "3.10", "3.2"]
 
 
 def test_a_workbooks_error_is_no_empty_cell(tmp_path):

@@ -38,18 +38,18 @@ def test_a_reloaded_rule_is_the_same_to_the_last_bit(tmp_path, labels, smaller):
 
 DAMAGE = [
     ('"version": 1', '"version": 3', "Upgrade fusionitr"),
-    ('"version": 1', '"version": "1"', '"version" is missing'),
+    ('"version": 1', '"version": "1"', "version, '1', is not known"),
     ("fusionitr-rule", "other", "not a saved rule"),
     ("100.0", "101.0", "checksum"),
     ("false", "true", "checksum"),
-    ("100.0", "NaN", "coefficients"),
-    ("100.0", "1e999", "coefficients"),
+    ("100.0", "NaN", "Out of range float"),
+    ("100.0", "1e999", "Out of range float"),
     ("100.0", "9" * 400, "damaged"),
     ("100.0, ", "", "each with 5 coefficients"),
     ('"group": 2', '"group": 1', "checksum"),
-    ('"NA"', '"café"', "one arm twice"),
-    ('"arms"', '"legs"', '"arms" is missing'),
-    ('"lung"', "[]", '"levels" has an entry'),
+    ('"NA"', '"café"', "an arm, a covariate or a level twice"),
+    ('"arms"', '"legs"', "missing required field `arms`"),
+    ('"lung"', "[]", r"covariates\[1\].levels"),
     ("]\n}", "", "damaged"),
 ]
 

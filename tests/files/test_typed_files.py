@@ -55,7 +55,7 @@ def test_typed_and_written_labels_are_the_same_labels(workbook):
 def test_formulas_never_calculated_stop_only_their_own_column(workbook, stored):
     rows = (["x", "y"], [1, "=A2*2"], [2, "=A3*2"])
     path = workbook(*rows, replace=(b"<v></v>", stored))
-    with pytest.raises(InputError, match="formulas never calculated, as in row 2"):
+    with pytest.raises(InputError, match="a spreadsheet must first calculate: row 2"):
         read_table(path)
     assert read_table(path, "x")["x"].tolist() == [1, 2]
     assert read_table(workbook(*rows, replace=(b"<v></v>", b"<v>0.5</v>")))["y"][1] == 0.5

@@ -1,4 +1,3 @@
-import json
 from dataclasses import fields
 
 import numpy as np
@@ -55,7 +54,7 @@ def test_arms_must_be_a_few_discrete_values(treatment):
 
 def test_new_tables_are_matched_by_name(data):
     trial = as_trial(**data)
-    encoder = Encoder.from_dict(json.loads(json.dumps(trial.encoder.to_dict())))
+    encoder = trial.encoder
     other = data["X"][["smoker", "site", "age"]].assign(note=None)
     np.testing.assert_array_equal(encoder.transform(other), trial.X)
     with pytest.raises(InputError, match=r"lacks.*'site'"):
