@@ -65,7 +65,7 @@ def _column(cells: pa.ChunkedArray) -> pd.Series:
     kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
     if pa.types.is_integer(kind):
         return pd.Series(cells.cast(kind), dtype=pd.ArrowDtype(kind))
-    if pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+    if pa.types.is_floating(kind) or pa.types.is_decimal(kind) or kind == pa.bool_():
         return cells.cast(kind).to_pandas()
     with suppress(pa.ArrowException):  # Arrow cannot spell a UUID or a list
         return pd.Series(cells.cast(pa.string()), dtype=TEXT)

@@ -100,6 +100,7 @@ def test_parquet_with_a_range_index_and_unusual_types(tmp_path):
         "raw": pa.array([b"\xff", b"a", None]),
         "arm": pa.array(["a", "b", "a"]).dictionary_encode(),
         "day": pa.array([datetime.date(2024, 1, 31)] * 3),
+        "flag": pa.array([True, None, False]),
         "long": pa.array([2**62 + i for i in range(3)]),
     }.items():
         table = table.append_column(name, cells)
@@ -109,6 +110,7 @@ def test_parquet_with_a_range_index_and_unusual_types(tmp_path):
     assert read["dose"].isna().tolist() == [False, False, True]
     assert read["key"].tolist() == list(map(str, keys))
     assert read.loc[2, ["arm", "day", "long"]].tolist() == ["a", "2024-01-31", str(2**62 + 2)]
+    assert open_table(path).text("flag").dropna().tolist() == ["True", "False"]
     assert open_table(path).labels("dose").tolist() == ["0.1", "2", "-99.9"]
 
 
