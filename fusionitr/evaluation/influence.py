@@ -1,14 +1,6 @@
-"""The three estimators of a rule's value, with standard errors from their influence functions.
+"""Standard errors and intervals of a rule's value, from its influence function."""
 
-With ``r = P(rule gives the arm received) / propensity``, ``m`` an outcome model and means taken
-under the row weights, they are
-
-    "ipw"          mean(r y)
-    "normalised"   mean(r y) / mean(r)
-    "dr"           mean(m(x, rule) + r (y - m(x, arm received)))
-"""
-
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import stdtrit
@@ -16,63 +8,10 @@ from scipy.special import stdtrit
 from fusionitr.evaluation.results import Estimate
 from fusionitr.inputs.arrays import Floats
 from fusionitr.inputs.trial import Trial
+from fusionitr.propensity.estimators import Linearised, effective_size, sum_of_squares
 from fusionitr.propensity.scale import Scale
 
 _FEWEST, _FEW = 1.5, 10  # effective subjects: for any interval, and for a variance of their own
-
-
-@dataclass(frozen=True)
-class Linearised:
-    """An estimate whose error is, to first order, the mean of ``influence`` over the rows.
-
-    ``noise`` is the part of the influence that comes from the outcomes of the rule's followers.
-    """
-
-    estimate: float
-    influence: Floats
-    noise: Floats
-    ratio: Floats
-
-    def __sub__(self, other: "Linearised") -> "Linearised":
-        return Linearised(
-            self.estimate - other.estimate,
-            self.influence - other.influence,
-            self.noise - other.noise,
-            np.abs(self.ratio - other.ratio),
-        )
-
-
-def linearise(
-    trial: Trial, method: str, ratio: Floats, modelled: Floats, residual: Floats, shares: bool
-) -> Linearised:
-    """Estimate a value from ``r``, ``m(x, rule)`` and ``y - m(x, arm received)``.
-
-    The weighting methods have ``m = 0``. ``shares`` says that the propensities are the arms'
-    observed shares, which removes the variance due to the arms' sizes.
-    """
-    weight = trial.weight / trial.weight.sum()
-    if not ratio.any():
-        return Linearised(np.nan, ratio, ratio, ratio)
-    if method == "normalised":
-        estimate = (weight @ (ratio * residual)) / (weight @ ratio)
-        weighted = ratio * (residual - estimate) / (weight @ ratio)
-        # The estimate leans towards the few rows that made it, so their residuals are too small.
-        size = effective_size(trial, ratio)
-        weighted *= np.sqrt(size / max(size - 1, 1))
-    else:
-        weighted = ratio * residual
-        estimate = weight @ (modelled + weighted)
-    if shares:
-        weighted -= (np.bincount(trial.arm, trial.weight * weighted) / trial.arm_sizes)[trial.arm]
-    influence = modelled + weighted
-    noise = ratio * (residual - (weight @ (ratio * residual)) / (weight @ ratio))
-    return Linearised(float(estimate), influence - weight @ influence, noise, ratio)
-
-
-def effective_size(trial: Trial, ratio: Floats) -> float:
-    """Kish's ``(sum r)^2 / sum(r^2)`` over the subjects."""
-    squares = _sum_of_squares(trial, ratio)
-    return float((trial.weight @ ratio) ** 2 / squares) if squares else 0.0
 
 
 def summarise(
@@ -93,7 +32,7 @@ def summarise(
         return Estimate(found.estimate, level=level, reason=reason)
     total = trial.weight.sum()
     subjects = total if trial.subject is None else trial.subject.max() + 1
-    squares = sum(_sum_of_squares(trial, v) for v in (found.influence, extra) if v is not None)
+    squares = sum(sum_of_squares(trial, v) for v in (found.influence, extra) if v is not None)
     variance = squares / total**2 * subjects / (subjects - 1)
     error = float(np.sqrt(variance))
     margin = error * float(stdtrit(size - 1, (1 + level) / 2))
@@ -148,7 +87,7 @@ def summarise_gain(
         return gain
     error = gain.standard_error
     if size < _FEW:
-        noise = sum(_sum_of_squares(trial, found.noise) for found in (better, worse))
+        noise = sum(sum_of_squares(trial, found.noise) for found in (better, worse))
         error, size = np.fmax(error, np.sqrt(apart * noise) / trial.weight.sum()), followers
     event = scale.unit / followers * min(np.sqrt(apart * followers), 1)
     margin, width = np.hypot(error, event) * stdtrit(size - 1, (1 + level) / 2), scale.width
@@ -156,10 +95,3 @@ def summarise_gain(
         gain.estimate + np.array([0, -margin, margin]), -width, width
     ).tolist()
     return Estimate(estimate, float(error), lower, upper, level)
-
-
-def _sum_of_squares(trial: Trial, values: Floats) -> float:
-    """Of the subjects' totals. Without subjects, a row of weight w is w independent patients."""
-    if trial.subject is None:
-        return float(trial.weight @ values**2)
-    return float(np.sum(np.bincount(trial.subject, trial.weight * values) ** 2))

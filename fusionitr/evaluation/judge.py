@@ -8,14 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fusionitr.errors import InputError
-from fusionitr.evaluation.influence import (
-    Linearised,
-    effective_size,
-    linearise,
-    summarise,
-    summarise_gain,
-    within_range,
-)
+from fusionitr.evaluation.influence import summarise, summarise_gain, within_range
 from fusionitr.evaluation.outcomes import OutcomeModel, cross_fit_outcomes
 from fusionitr.evaluation.policies import (
     Policy,
@@ -30,6 +23,7 @@ from fusionitr.inputs.covariates import listed
 from fusionitr.inputs.learners import chunks
 from fusionitr.inputs.trial import Trial
 from fusionitr.propensity import Propensities, fold_propensity
+from fusionitr.propensity.estimators import Linearised, effective_size, linearise
 from fusionitr.propensity.overlap import MATERIAL, Overlap
 from fusionitr.propensity.scale import Scale, on_scale, unfollowed_shares
 

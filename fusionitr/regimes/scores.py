@@ -17,13 +17,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fusionitr.errors import InputError
-from fusionitr.evaluation.influence import Linearised
 from fusionitr.evaluation.outcomes import cross_fit_outcomes
 from fusionitr.evaluation.policies import Policy, chance_of, expected
 from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.inputs.limits import check_entries
 from fusionitr.inputs.trial import Trial
 from fusionitr.propensity import fold_propensity
+from fusionitr.propensity.estimators import Linearised
 from fusionitr.propensity.overlap import Overlap
 from fusionitr.propensity.scale import on_scale
 

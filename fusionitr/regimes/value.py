@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fusionitr.errors import InputError
-from fusionitr.evaluation.influence import Linearised, effective_size, summarise, within_range
+from fusionitr.evaluation.influence import summarise, within_range
 from fusionitr.evaluation.judge import Options
 from fusionitr.evaluation.policies import Policy, fixed_policy, held_out_advice
 from fusionitr.evaluation.results import Estimate
@@ -18,6 +18,7 @@ from fusionitr.inputs.covariates import listed
 from fusionitr.inputs.folds import as_generator, make_folds
 from fusionitr.inputs.learners import seeded
 from fusionitr.inputs.trial import as_trial
+from fusionitr.propensity.estimators import Linearised, effective_size
 from fusionitr.propensity.scale import on_scale
 from fusionitr.regimes.learning import learn
 from fusionitr.regimes.rules import within

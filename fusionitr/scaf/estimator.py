@@ -15,6 +15,7 @@ from fusionitr.inputs.positions import positions
 from fusionitr.inputs.trial import Trial, as_trial
 from fusionitr.penalties import AnyPenalty
 from fusionitr.propensity import estimate_propensity
+from fusionitr.propensity.estimators import linearise
 from fusionitr.propensity.overlap import find_regions
 from fusionitr.propensity.scale import on_scale
 from fusionitr.scaf.pipeline import run
@@ -351,8 +352,9 @@ class SCAF(BaseEstimator):
     ) -> float:
         """The rule's doubly robust value on new rows, with the model's own predicted outcomes.
 
-        Larger is better, so with ``smaller_is_better`` it is the value's negative. For an interval,
-        use :func:`~fusionitr.rule_value`.
+        Larger is better, so with ``smaller_is_better`` it is the value's negative. It is NaN if
+        no row received what the rule recommends. For an interval, use
+        :func:`~fusionitr.rule_value`.
         """
         check_is_fitted(self)
         values = treatment, propensity, subject, sample_weight, event, exposure
@@ -369,9 +371,10 @@ class SCAF(BaseEstimator):
         best = positions(self.predict(X, extrapolate=True).tolist(), self.treatments_, "The rule")
         modelled = self.predict_outcome(X)[trial.rows, best[trial.rows]]
         arms = pd.Index(self.treatments_, tupleize_cols=False).get_indexer(trial.treatments)
-        followed = arms[trial.arm] == best[trial.rows]
-        scores = modelled + followed * (on_scale(trial, self.horizon_)[0].y - modelled) / received
-        return float(np.average(scores, weights=trial.weight)) * (-1) ** self.smaller_is_better
+        ratio = (arms[trial.arm] == best[trial.rows]) / received
+        residual = on_scale(trial, self.horizon_)[0].y - modelled  # it counts only in followers
+        value = linearise(trial, "dr", ratio, modelled, residual, shares=False).estimate
+        return -value if self.smaller_is_better else value
 
     def summary(self) -> Summary:
         """What was found and how, to print or to show in a notebook."""
