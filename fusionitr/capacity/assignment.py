@@ -93,25 +93,27 @@ def assign(
     best = gains.max(axis=1, keepdims=True)
     regret = gains - best
     unit = 2.0 ** np.frexp(regret.min(where=np.isfinite(regret), initial=0))[1]  # scales exactly
-    arm, shadow, is_exact = (_solve if method == "auto" else _reference)(regret / unit, limits)
+    solve = _reference if method == "program" and len(gains) else _solve
+    arm, shadow, is_exact = solve(regret / unit, limits)
     shadow = shadow * unit + 0.0
 
     costs = charges(limits, shadow) + np.zeros(len(labels))
-    sizes, value = np.array([limit.size for limit in limits]), chosen(gains, arm).mean()
-    bound = (gains - costs).max(axis=1).mean() + shadow @ sizes / len(gains)  # weak duality
+    sizes, n = np.array([limit.size for limit in limits]), len(gains) or np.nan
+    value = chosen(gains, arm).sum() / n
+    bound = ((gains - costs).max(axis=1).sum() + shadow @ sizes) / n  # weak duality
     table = {
         "limit": [limit.name for limit in limits],
         "capacity": sizes,
         "used": [limit.used(arm).sum() for limit in limits],
         "shadow_price": shadow,
     }
-    by_arm = dict(zip(labels.tolist(), costs[0].tolist(), strict=True))
+    shadow_costs = pd.DataFrame(costs, columns=labels)
     return Assignment(
         treatment=labels.to_numpy()[arm],
         value=float(value),
-        unlimited_value=float(best.mean()),
+        unlimited_value=float(best.sum() / n),
         limits=pd.DataFrame(table),
-        shadow_costs=by_arm if len(costs) == 1 else pd.DataFrame(costs, columns=labels),
+        shadow_costs=shadow_costs.iloc[0].to_dict() if len(costs) == 1 else shadow_costs,
         gap=0.0 if is_exact else max(float(bound - value), 0.0),
     )
 
@@ -141,7 +143,7 @@ def _reference(gains: Floats, limits: list[Limit]) -> tuple[Ints, Floats, bool]:
 
 def _checked(gains: Any, arms: int) -> Floats:
     gains = np.asarray(gains, dtype=float)
-    if gains.ndim != 2 or gains.shape[1] != arms or not gains.size:
+    if gains.ndim != 2 or gains.shape[1] != arms or not arms:
         raise InputError(f"gains must have a row a patient and {arms} columns, not {gains.shape}.")
     if not np.isfinite(gains.max(axis=1)).all():
         raise InputError("gains must be finite or -inf, and finite for some arm of each patient.")

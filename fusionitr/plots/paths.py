@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from fusionitr.errors import InputError
@@ -46,13 +45,15 @@ def plot_paths(
     panels = style.panels(len(columns), ax)
     groups = getattr(source, "groups_", [[arm] for arm in arms]) if groups is None else groups
     colours = style.group_colours(groups)
+    shades = [colours.get(arm, style.GREY) for arm in arms]
     for panel, name in zip(panels, columns, strict=False):
         title = name if isinstance(name, str) else f"column {name}"
         panel.set_title(style.plain(title, 32), size=10)
-        lines = [np.column_stack([lams, curve]) for curve in coefs[:, :, names.index(name)].T]
-        shades = [colours.get(arm, style.GREY) for arm in arms]
-        panel.add_collection(LineCollection(lines, colors=shades, linewidths=1.1, alpha=0.85))
-        panel.autoscale_view()
+        for shade in dict.fromkeys(shades):  # one broken line a colour, which a legend can avoid
+            curves = coefs[:, np.array(shades) == shade, names.index(name)].T
+            y = np.column_stack([curves, np.full(len(curves), np.nan)])
+            x = np.tile([*lams, np.nan], len(curves))
+            panel.plot(x, y.ravel(), color=shade, linewidth=1.1, alpha=0.85)
         style.lambda_axis(panel, lams.tolist())
         if path is not source:
             panel.axvline(source.lam_, color=style.CHOSEN, linestyle=(0, (3, 2)), linewidth=1.2)

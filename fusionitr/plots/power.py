@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 
 from fusionitr.errors import InputError
 from fusionitr.plots import style
+from fusionitr.plots.bars import error_bars
 
 
 def plot_power(plan: Any, ax: Axes | None = None) -> Axes:
@@ -18,7 +19,8 @@ def plot_power(plan: Any, ax: Axes | None = None) -> Axes:
     if not hasattr(plan, "curve"):
         raise InputError("plot_power needs the result of plan_trial.")
     ax, curve = style.axes(ax), plan.curve
-    ax.errorbar(curve.index, curve["mean"], 2 * curve["se"], fmt="o", color=style.colour(0), ms=4)
+    bars = error_bars(curve, plan.measure)
+    ax.errorbar(curve.index, curve["mean"], bars, fmt="o", color=style.colour(0), ms=4)
     ax.plot(plan.line.index, plan.line, color=style.colour(0))
     ax.axhline(plan.target, color=style.GREY, linestyle="--", linewidth=0.8)
     ax.set_xscale("log", base=2)

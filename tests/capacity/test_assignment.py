@@ -147,3 +147,10 @@ def test_limits_that_do_not_bind_change_nothing_even_among_ties():
 def test_limits_that_cannot_be_met_or_read_are_named(given, message):
     with pytest.raises(InputError, match=message):
         assign(3 * [[1, 2, -np.inf]] + [[0, 0, 0]], "abc", **given)
+
+
+@pytest.mark.parametrize("method", ["auto", "program"])
+def test_no_patients_get_no_arms_and_use_nothing(method):
+    result = assign(np.empty((0, 4)), ARMS, {0: 1}, budget=3, prices=np.ones(4), method=method)
+    assert result.treatment.tolist() == []
+    assert result.limits[["used", "shadow_price"]].to_numpy().tolist() == [[0, 0], [0, 0]]

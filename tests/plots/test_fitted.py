@@ -78,7 +78,10 @@ def test_the_choice_is_marked(model, by_path):
     for fit, along in ((model, "n_groups"), (by_path, "lam")):
         ring = plots.plot_tuning(fit).lines[-1].get_xydata().tolist()
         assert ring == fit.tuning_.query("chosen")[[along, "score"]].to_numpy().tolist()
-    assert {ax.lines[0].get_xdata()[0] for ax in plots.plot_paths(model)} == {model.lam_}
+    assert all(
+        [model.lam_] * 2 in [list(x.get_xdata()) for x in ax.lines]
+        for ax in plots.plot_paths(model)
+    )
 
 
 def test_effects_follow_the_truth_within_the_patients_intervals(model, data):

@@ -78,7 +78,7 @@ def test_names_neither_overlap_nor_leave_the_figure(count):
 def test_paths_are_the_solutions_coefficients(path):
     [ax] = plot_paths(path)
     ax.figure.canvas.draw()
-    drawn = np.array(ax.collections[0].get_segments())
+    drawn = np.array([line.get_xydata()[:-1] for line in ax.lines[: len(ARMS)]])
     order = np.argsort(path.lams)
     np.testing.assert_array_equal(drawn[0, :, 0], path.lams[order])
     np.testing.assert_array_equal(drawn[:, :, 1], path.coefs[order, :, 0].T)
