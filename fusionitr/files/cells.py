@@ -8,7 +8,7 @@ from statistics import mode
 import pandas as pd
 
 from fusionitr.errors import InputError
-from fusionitr.files.numbers import MISSING_NUMBER, any_number
+from fusionitr.files.numbers import is_number, is_word
 
 HEAD_ROWS = 100  # the layout of a file is judged from this many
 
@@ -61,7 +61,7 @@ def layout(head: list[list[str]], reading: Reading) -> tuple[list[str], int, lis
         raise InputError(f"Row {position + 1} is empty, so it cannot be the header.")
     header, start = head[position], position + 1
     familiar = _recurs(header, head[:position] + head[start:]) or not any(map(is_word, header))
-    if familiar and any(map(_is_number, header)) and not reading.header_row:
+    if familiar and any(map(is_number, header)) and not reading.header_row:
         raise InputError(
             f"Row {start} looks like data, not like a header. Name the columns with --names a,b,c, "
             "or the header's row with --header-row."
@@ -92,7 +92,7 @@ def _find_header(filled: dict[int, list[str]]) -> int:
     usual, candidates, data = max(mode(map(_span, body)), 3), [], 0
     for position, row in filled.items():
         candidates.append(position)
-        data += _span(row) >= usual and any(map(_is_number, row))
+        data += _span(row) >= usual and any(map(is_number, row))
         if data == 2 and words(max(candidates, key=words)) >= usual:
             break
     return max(candidates, key=words)
@@ -100,7 +100,7 @@ def _find_header(filled: dict[int, list[str]]) -> int:
 
 def _is_wording(row: list[str], below: list[list[str]]) -> bool:
     """Whether a row is all words that do not recur, with a question or a phrase above numbers."""
-    above = (a for other in below for a, b in zip(row, other, strict=False) if _is_number(b))
+    above = (a for other in below for a, b in zip(row, other, strict=False) if is_number(b))
     return all(map(is_word, row)) and any(map(_WORDING.search, above)) and not _recurs(row, below)
 
 
@@ -110,12 +110,3 @@ def _recurs(row: list[str], below: list[list[str]]) -> bool:
 
 def _span(row: list[str]) -> int:
     return sum(bool(cell.strip()) for cell in row)
-
-
-def _is_number(cell: str) -> bool:
-    return not is_word(cell) and cell.strip().lower() not in MISSING_NUMBER
-
-
-def is_word(cell: str) -> bool:
-    """Whether the cell is neither empty, nor a number, nor a missing one."""
-    return any_number(cell.rstrip("% ")) is None

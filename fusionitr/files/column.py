@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fusionitr.files.numbers import MISSING_NUMBER, any_number, number, plainly
+from fusionitr.files.numbers import MISSING_NUMBER, QUANTITY, any_number, is_word, number, plainly
 from fusionitr.files.writing import unescape_formula
 from fusionitr.inputs.arrays import Bools, Floats, Ints
 
@@ -93,6 +93,12 @@ def shows(cells: pd.Series, mark: str) -> bool:
     return bool(2 * unread.pop(mark) < max(unread.values()))
 
 
+def are_words(cells: pd.Series) -> bool:
+    """Whether the column starts with so many words, as identifiers do, that it needs no parsing."""
+    top = cells.array[:SAMPLE].dropna().unique()[:50]
+    return len(top) == 50 and all(is_word(c) and not QUANTITY.fullmatch(c) for c in map(spelt, top))
+
+
 def has_ticks(cells: pd.Series) -> bool:
     """Whether the cells list ticked boxes in order, as 2 and 1,3 do."""
     levels = as_labels(cells)[0] if may_hold(cells, ",") else []
@@ -123,10 +129,10 @@ def has_codes(cells: pd.Series, values: Floats) -> bool:
 def without(cells: pd.Series, missing: list[str], mark: str) -> pd.Series:
     """The column, less the user's codes for a missing value, however a number is written."""
     codes = np.array([*map(any_number, missing), *(number(code, mark) for code in missing)], float)
-    values = as_numbers(cells, mark)[0]
+    values = np.full(len(cells), np.nan) if are_words(cells) else as_numbers(cells, mark)[0]
     gone = np.isin(values, codes.astype(np.float32) if cells.dtype == np.float32 else codes)
     words = np.isnan(values) | (cells.dtype == object)
     levels, places = as_labels(cells[words])
-    listed = [level in missing or any_number(level) in codes for level in levels]
+    listed = [c in missing or (not c[0].isalpha() and any_number(c) in codes) for c in levels]
     gone[words] |= np.array([*listed, False])[places]
     return cells[~gone].reindex(cells.index)

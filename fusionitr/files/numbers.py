@@ -35,6 +35,16 @@ def any_number(cell: str) -> float | None:
     return point if (point := number(cell, ".")) is not None else number(cell, ",")
 
 
+def is_word(cell: str) -> bool:
+    """Whether the cell is neither empty, nor a number, nor a missing one."""
+    return any_number(cell.rstrip("% ")) is None
+
+
+def is_number(cell: str) -> bool:
+    """Whether it is one under either decimal mark, and is not missing."""
+    return not is_word(cell) and cell.strip().lower() not in MISSING_NUMBER
+
+
 def plainly(cells: list[str]) -> list[str]:
     """Truth values as 1 and 0, or percentages as fractions, if no cell is of another kind."""
     given = {cell.lower() for cell in cells}.difference(MISSING_NUMBER)

@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 
 from fusionitr.errors import InputError
-from fusionitr.files import column, numbers
-from fusionitr.files.cells import Cells, Reading, is_word
+from fusionitr.files import column
+from fusionitr.files.cells import Cells, Reading
 from fusionitr.files.column import SAMPLE, as_labels, as_numbers, is_empty, may_hold, shows
 from fusionitr.files.delimited import read_delimited
 from fusionitr.files.names import find_name
+from fusionitr.files.numbers import QUANTITY, is_word, missing_code, shown
 from fusionitr.files.opening import Place, opened
 from fusionitr.files.typed import read_parquet, read_statistical
 from fusionitr.files.workbook import read_workbook
@@ -109,14 +110,13 @@ class TableFile:
     def column(self, name: str) -> pd.Series:
         """A column as numbers or as text, whichever it holds; a mixture is an error."""
         cells = self._cells(name)
-        top = as_labels(cells[:SAMPLE])[0][:50]
-        units = len(top) > 12 and all(map(numbers.QUANTITY.fullmatch, top)) and not are_dates(top)
-        words = len(top) == 50 and all(map(is_word, top)) and not units
         ticks = (self._mark or self._usual) == "." and column.has_ticks(cells)
-        if not (words or ticks or column.has_value_labels(cells)):
+        if not (column.are_words(cells) or ticks or column.has_value_labels(cells)):
             values, odd = self._numbers(cells)
             if not (odd.any() or column.has_codes(cells, values)):
                 return pd.Series(values, name=cells.name, copy=False)
+            top = as_labels(cells[:SAMPLE])[0][:50]
+            units = len(top) > 12 and all(map(QUANTITY.fullmatch, top)) and not are_dates(top)
             if odd.any() and (units or odd.sum() <= np.isfinite(values).sum()):
                 advice = "or --categorical (labels= in Python) if the column holds categories"
                 problem = f"looks like numbers, but {self._offender(cells[odd])}, {advice}."
@@ -128,10 +128,10 @@ class TableFile:
     def refuse_codes(self, names: Iterable[str]) -> None:
         """Raise if one of these numeric columns still holds a code for a missing value."""
         for values in map(self.numbers, names):
-            if code := numbers.missing_code(values[~values.isin(self.reading.genuine)].to_numpy()):
-                rows, shown = self.rows[values == code], numbers.shown(code)
-                fact = f"holds {shown} in row {rows[0]} ({len(rows):,} in all), far from the rest"
-                ways = f"--missing {shown}; if it was measured, --genuine {shown}"
+            if code := missing_code(values[~values.isin(self.reading.genuine)].to_numpy()):
+                rows, number = self.rows[values == code], shown(code)
+                fact = f"holds {number} in row {rows[0]} ({len(rows):,} in all), far from the rest"
+                ways = f"--missing {number}; if it was measured, --genuine {number}"
                 raise self._error(values, f"{fact}. If it means missing, give {ways}.")
 
     @cached_property
@@ -139,8 +139,8 @@ class TableFile:
         """The file's one decimal mark, unless no column shows it. In a conflict, the usual one."""
         tops = [top for _, top in self._table[:SAMPLE].items() if may_hold(top, ".,")]
         marks = sorted(".,", key=lambda mark: mark != self._usual)
-        shown = (m for m in marks for top in tops if shows(top, m) and not column.has_ticks(top))
-        return self.reading.decimal or next(shown, None)
+        found = (m for m in marks for top in tops if shows(top, m) and not column.has_ticks(top))
+        return self.reading.decimal or next(found, None)
 
     def _cells(self, name: str) -> pd.Series:
         cells, missing = self._table[self.find(name)], _several(self.reading.missing)
