@@ -76,6 +76,20 @@ def seeded(learner: Any, rng: np.random.Generator) -> Any:
     return copy
 
 
+def offers(model: Any, method: str) -> bool:
+    """Whether a model will have this method once it is fitted.
+
+    A stack hides it until then if its final estimator is left to the default.
+
+    >>> from sklearn.ensemble import StackingRegressor
+    >>> stack = Pipeline([("stack", StackingRegressor([]))])
+    >>> hasattr(stack, "predict"), offers(stack, "predict"), offers(stack, "predict_proba")
+    (False, True, False)
+    """
+    stacks = [part for part in _parts(model) if getattr(part, "final_estimator", 0) is None]
+    return hasattr(model, method) or any(hasattr(type(stack), method) for stack in stacks)
+
+
 def fit_weighted(learner: Any, X: Any, y: Any, weight: Floats) -> Any:
     """Fit our own copy with row weights. One that takes none gets whole ones as repeated rows."""
     if (weight == 1).all():
