@@ -14,7 +14,7 @@ from fusionitr.kernels.preconditioner import Layout
 from fusionitr.kernels.projections import Index
 from fusionitr.penalties.terms import Terms
 
-FEW = 6
+FEW = 4
 """Conjugate gradients are tried only if a whole factorisation costs more iterations than this."""
 _NONE = np.zeros(0, np.intp)
 
@@ -49,7 +49,7 @@ class Plan:
 
 
 def plans(terms: Terms, rank: int) -> list[tuple[Plan, int]]:
-    """The preconditioners to try in turn, each with the iterations a step for which it pays."""
+    """The preconditioners to try in turn, each with the iterations a step that it may take."""
     whole = _whole(terms, rank)
     iteration = terms.size * (4 * terms.shape[1] + 4 * rank + 600) + 20 * terms.matrix.nnz
     if whole.cost > FEW * iteration:
@@ -58,7 +58,7 @@ def plans(terms: Terms, rank: int) -> list[tuple[Plan, int]]:
         if whole.widths.sum() > MAX_ENTRIES / 4:
             return [(by_rows, 10**6)]
         if patience > FEW:
-            return [(by_rows, patience), (whole, 1)]
+            return [(by_rows, 2 * patience), (whole, 1)]  # a hard lambda must not decide for all
     return [(whole, 1)]
 
 
