@@ -70,7 +70,7 @@ def _find_runs(coef: Floats) -> tuple[Ints, Floats, Ints, Ints]:
     """Each entry's run, and each run's level, column and size. They rise by column, then level."""
     arms, columns = coef.shape
     run, level = np.empty(coef.shape, np.intp), np.empty(coef.size)
-    column, order, values = np.empty(coef.size, np.intp), np.empty(arms, np.intp), np.empty(arms)
+    column, order, values = np.empty(coef.size, np.intp), np.empty(arms, np.uint32), np.empty(arms)
     size, last = np.zeros(coef.size, np.intp), -1
     for k in range(columns):
         for a in range(arms):

@@ -20,6 +20,7 @@ import numpy as np
 
 from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.kernels.compiling import compiled
+from fusionitr.kernels.projections import Index
 
 ROUNDING = 2e-14
 """Water below this share of a column's total is rounding error and is not routed."""
@@ -33,7 +34,7 @@ def total_variation_prox(
     arms, columns = point.shape
     mass, water, guess, level = np.empty(arms), np.empty(arms), np.empty(arms), np.empty(arms)
     excess = np.empty(arms)
-    order, end = np.empty(arms, np.intp), np.empty(arms, np.intp)
+    order, end = np.empty(arms, np.uint32), np.empty(arms, np.intp)
     for k in range(columns):
         flow, total = flows[k], 0.0
         for a in range(arms):
@@ -58,7 +59,7 @@ def total_variation_prox(
 
 
 @compiled
-def sort_positions(values: Floats, order: Ints) -> None:
+def sort_positions(values: Floats, order: Index) -> None:
     """Sort positions by value: counting ranks beats branching at these sizes."""
     for a in range(len(values)):
         rank = 0
@@ -89,7 +90,7 @@ def _open_pipes(
 
 
 @compiled
-def _mark_runs(guess: Floats, order: Ints, end: Ints) -> None:
+def _mark_runs(guess: Floats, order: Index, end: Ints) -> None:
     """Make each run of equal guesses a set: the one that starts at ``i`` is ``order[i:end[i]]``."""
     stop = len(order)
     for i in range(len(order) - 1, -1, -1):
@@ -101,7 +102,7 @@ def _mark_runs(guess: Floats, order: Ints, end: Ints) -> None:
 @compiled
 def _settle(
     first: int,
-    order: Ints,
+    order: Index,
     end: Ints,
     mass: Floats,
     water: Floats,
@@ -113,7 +114,7 @@ def _settle(
     level: Floats,
 ) -> bool:
     """Fuse the set that starts at ``first`` and return True, or cut it in two and return False."""
-    stop = end[first]
+    first, stop = max(first, 0), end[first]
     set_water = set_mass = 0.0
     for i in range(first, stop):
         set_water += water[order[i]]
@@ -137,7 +138,7 @@ def _settle(
 def _minimum_cut(
     first: int,
     stop: int,
-    order: Ints,
+    order: Index,
     excess: Floats,
     lam: float,
     weights: Floats,
@@ -151,6 +152,7 @@ def _minimum_cut(
     Returns ``cut``, where ``order[cut:stop]`` are the tanks left with no way through, or ``stop``
     if the set is level.
     """
+    first = max(first, 0)  # an index that is known not to be negative needs no check
     while True:
         lacking = first
         surplus = False
@@ -166,7 +168,7 @@ def _minimum_cut(
         while head < reached < stop:
             b = order[head]
             for i in range(reached, stop):
-                if flow[order[i], b] < lam * weights[order[i], b]:
+                if -flow[b, order[i]] < lam * weights[b, order[i]]:
                     order[i], order[reached] = order[reached], order[i]
                     reached += 1
             head += 1
@@ -191,7 +193,7 @@ def _minimum_cut(
 
 
 @compiled
-def _pool_disorder(order: Ints, level: Floats, guess: Floats, lowest: Floats) -> bool:
+def _pool_disorder(order: Index, level: Floats, guess: Floats, lowest: Floats) -> bool:
     """Pool the guessed sets whose levels overlap, and say whether there were any."""
     low = np.inf
     for i in range(len(order) - 1, -1, -1):
