@@ -28,10 +28,12 @@ def majorise(gram: Floats, curvature: Floats) -> Floats:
     """(M, d) inverse step sizes: each arm's curvatures, scaled to lie above its Gram matrix.
 
     The scale bounds the largest eigenvalue of the arm's correlation matrix ``I + C`` by
-    ``1 + trace(C**16) ** (1 / 16)``, which is close and far cheaper than the eigenvalue.
+    ``1 + trace(C**16) ** (1 / 16)``, which is close and far cheaper than the eigenvalue. The
+    powers are taken in single precision, with a margin for its rounding.
     """
     arms, d = curvature.shape
-    metric, power, square = np.empty((arms, d)), np.empty((d, d)), np.empty((d, d))
+    metric = np.empty((arms, d))
+    power, square = np.empty((d, d), np.float32), np.empty((d, d), np.float32)
     for a in range(arms):
         for k in range(d):
             metric[a, k] = 1 / np.sqrt(curvature[a, k])
@@ -44,7 +46,7 @@ def majorise(gram: Floats, curvature: Floats) -> Floats:
             power, square = square, power
         trace = 0.0
         for entry in power.flat:
-            trace += entry**2
+            trace += np.float64(entry) ** 2
         for k in range(d):
-            metric[a, k] = curvature[a, k] * (1 + trace ** (1 / 16))
+            metric[a, k] = curvature[a, k] * (1 + 1.001 * trace ** (1 / 16))
     return metric
