@@ -11,7 +11,7 @@ from fusionitr.inputs.arrays import Bools, Floats, Ints
 from fusionitr.kernels.group_descent import group_descent
 from fusionitr.kernels.group_prox import Blocks, l2_group_prox, linf_group_prox
 from fusionitr.kernels.projections import Kind
-from fusionitr.penalties.base import shortcut
+from fusionitr.penalties.definition import shortcut
 from fusionitr.penalties.kernel import Kernel
 from fusionitr.penalties.terms import Terms
 from fusionitr.penalties.weights import ColumnWeighted

@@ -12,7 +12,7 @@ from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Bools, Floats, Ints
 from fusionitr.inputs.limits import check_entries
 from fusionitr.kernels.projections import Kind
-from fusionitr.penalties.base import shortcut
+from fusionitr.penalties.definition import shortcut
 from fusionitr.penalties.terms import Terms
 from fusionitr.penalties.weights import Weighted
 

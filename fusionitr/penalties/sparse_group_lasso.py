@@ -11,7 +11,7 @@ from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Bools, Floats
 from fusionitr.kernels.group_prox import SparseBlocks, sparse_group_prox
 from fusionitr.kernels.projections import Kind
-from fusionitr.penalties.base import shortcut
+from fusionitr.penalties.definition import shortcut
 from fusionitr.penalties.group_lasso import GroupLasso
 from fusionitr.penalties.kernel import Kernel
 from fusionitr.penalties.terms import Terms
