@@ -82,7 +82,7 @@ def is_empty(cells: pd.Series) -> Bools:
 def may_hold(cells: pd.Series, characters: str) -> bool:
     """A look at the text's memory, which is far quicker than one at its cells."""
     if cells.dtype != TEXT:
-        return cells.dtype == object and not set(characters).isdisjoint("".join(map(str, cells)))
+        return cells.dtype.kind == "O" and not set(characters).isdisjoint("".join(map(str, cells)))
     blocks = (bytes(part.buffers()[2] or b"") for part in cells.array.__arrow_array__().chunks)
     return any(character in block for block in blocks for character in characters.encode())
 
@@ -111,14 +111,14 @@ def has_ticks(cells: pd.Series) -> bool:
 
 def has_value_labels(cells: pd.Series) -> bool:
     """Whether the file has a label for every one of the numbers."""
-    return cells.dtype == object and {*map(type, cells.dropna())} - {str} == {Labelled}
+    return cells.dtype.kind == "O" and {*map(type, cells.dropna())} - {str} == {Labelled}
 
 
 def has_codes(cells: pd.Series, values: Floats) -> bool:
     """Whether, as floats, whole numbers would lose leading zeros or last digits."""
     if np.nan_to_num(np.modf(values[:SAMPLE])[0]).any():
         return False
-    suspects = (np.abs(values) >= 2**53) | (cells.dtype == object)
+    suspects = (np.abs(values) >= 2**53) | (cells.dtype.kind == "O")
     if cells.dtype == TEXT:
         text = pa.array(cells)
         padded = pc.and_(pc.starts_with(text, "0"), pc.greater(pc.binary_length(text), 1))
@@ -131,7 +131,7 @@ def without(cells: pd.Series, missing: list[str], mark: str) -> pd.Series:
     codes = np.array([*map(any_number, missing), *(number(code, mark) for code in missing)], float)
     values = np.full(len(cells), np.nan) if are_words(cells) else as_numbers(cells, mark)[0]
     gone = np.isin(values, codes.astype(np.float32) if cells.dtype == np.float32 else codes)
-    words = np.isnan(values) | (cells.dtype == object)
+    words = np.isnan(values) | (cells.dtype.kind == "O")
     levels, places = as_labels(cells[words])
     listed = [c in missing or (not c[0].isalpha() and any_number(c) in codes) for c in levels]
     gone[words] |= np.array([*listed, False])[places]
