@@ -118,12 +118,12 @@ def has_codes(cells: pd.Series, values: Floats) -> bool:
     """Whether, as floats, whole numbers would lose leading zeros or last digits."""
     if np.nan_to_num(np.modf(values[:SAMPLE])[0]).any():
         return False
-    suspects = (np.abs(values) >= 2**53) | (cells.dtype.kind == "O")
-    if cells.dtype == TEXT:
+    suspect = cells.dtype.kind == "O" or (np.abs(values) >= 2**53).any()
+    if cells.dtype == TEXT and not suspect:
         text = pa.array(cells)
         padded = pc.and_(pc.starts_with(text, "0"), pc.greater(pc.binary_length(text), 1))
-        suspects |= np.asarray(padded.fill_null(False))
-    return any(re.fullmatch(r"0\d+|-?\d{16,}", cell) for cell in as_labels(cells[suspects])[0])
+        suspect = pc.any(padded).as_py()
+    return bool(suspect) and any(re.fullmatch(r"0\d+|-?\d{16,}", c) for c in as_labels(cells)[0])
 
 
 def without(cells: pd.Series, missing: list[str], mark: str) -> pd.Series:

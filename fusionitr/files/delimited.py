@@ -91,12 +91,13 @@ def _table(data: bytes, separator: str, width: int, start: int) -> pd.DataFrame:
     """Arrow splits a plain file as it stands. Any other is first checked and made plain."""
 
     def split(data: bytes, lines_above: int) -> pd.DataFrame:
-        names = ReadOptions(column_names=list(kinds), skip_rows=lines_above)
+        names = ReadOptions(column_names=list(kinds), skip_rows=lines_above, block_size=1 << 22)
         table = read_csv(pa.BufferReader(data), names, parsing, as_text)
         return table.to_pandas(types_mapper=pd.ArrowDtype)
 
     kinds, quotes = {str(j): "string" for j in range(width)}, b'"' in data
     as_text = ConvertOptions(column_types=kinds, null_values=[""], strings_can_be_null=True)
+    as_text.check_utf8 = False  # that was done
     parsing = ParseOptions(delimiter=separator, newlines_in_values=quotes, ignore_empty_lines=False)
     list(islice(above := _records(data, separator), start))
     with suppress(pa.ArrowInvalid):
