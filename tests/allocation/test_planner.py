@@ -84,7 +84,7 @@ def test_only_available_subpopulations_with_room_are_chosen(log):
 
 @pytest.mark.parametrize(
     ("label", "is_slip"),
-    [("placbo", True), ("placebo.", True), ("\uff50lacebo", True), ("treatment_c", False)],
+    [("placbo", True), ("Placeboo", True), ("treatment_c", False)],
 )
 def test_a_slip_of_the_keyboard_does_not_become_an_arm(label, is_slip):
     arms = [*6 * ["placebo", "treatment_b"], label]
@@ -109,6 +109,7 @@ def test_unused_levels_are_not_arms(log):
         ({"treatment": None}, {}, "missing in 150"),
         ({"treatment": "a"}, {}, "at least two"),
         ({"treatment": 75 * ["Drug", "drug"]}, {}, "differ only in case"),
+        ({"treatment": 75 * ["drug", "\uff44rug."]}, {}, "differ only in case"),
         ({"subpopulation": np.arange(150)}, {}, "few discrete values"),
         ({}, {"outcome": "y"}, "no column 'y'"),
         ({}, {"treatments": ["=1+1", "None"]}, r"'\$5 to \$10', which is not among"),
