@@ -97,24 +97,31 @@ def precondition(layout: Layout, x: Floats) -> Floats:
 
 @compiled
 def _add_springs(rows: Sparse, spring: Floats, layout: Layout) -> None:
-    """Add ``A' diag(spring) A``: its diagonal to ``root``, and the rest to the matrix."""
+    """Add ``A' diag(spring) A``: its diagonal to ``root``, and the rest to the matrix.
+
+    The innermost loop runs down a strip, or along a lone row. As a range it would be vectorised,
+    which is slow for a scatter.
+    """
     (start, column, value, top, step), ((_, base, entries), place, _, _, diagonal) = rows, layout
     for s in range(len(step)):
         row, length, stride = np.uint64(top[s]), np.uint64(top[s + 1] - top[s]), np.uint64(step[s])
-        begin, end = np.uint64(start[row]), np.uint64(start[top[s] + 1])
-        for own in range(begin, end):
-            p, share = np.uint64(column[own]), value[own] ** 2
-            for i in range(length):
-                diagonal[p + i * stride] += share * spring[row + i]
-        for i in range(length):
-            e = begin + np.uint64(1)
-            while spring[row + i] and e < end:  # a range would be vectorised, to no gain
-                q, push, f = place[column[e] + i * stride], spring[row + i] * value[e], begin
-                while f < e:
-                    r = place[column[f] + i * stride]
-                    entries[base[max(q, r)] + min(q, r)] += push * value[f]
-                    f += np.uint64(1)
-                e += np.uint64(1)
+        begin = np.uint64(start[row])
+        for e in range(begin, np.uint64(start[top[s] + 1])):
+            one, share, f = np.uint64(column[e]), value[e], begin
+            for j in range(length):
+                diagonal[one + j * stride] += share**2 * spring[row + j]
+            p, push = place[one], share * spring[row]
+            while length == 1 and push and f < e:
+                q = place[column[f]]
+                entries[base[max(p, q)] + min(p, q)] += push * value[f]
+                f += np.uint64(1)
+            while length > 1 and f < e:
+                other, product, i = np.uint64(column[f]), share * value[f], np.uint64(0)
+                while i < length:
+                    p, q = place[one + i * stride], place[other + i * stride]
+                    entries[base[max(p, q)] + min(p, q)] += product * spring[row + i]
+                    i += np.uint64(1)
+                f += np.uint64(1)
 
 
 @compiled

@@ -92,27 +92,23 @@ def _round_balls(
     for j in range(len(domain.first)):
         if domain.kind[j] != Kind.L2.value:
             continue
-        first, stop, radius = (
-            np.uint64(domain.first[j]),
-            np.uint64(domain.stop[j]),
-            domain.radius[j],
-        )
-        squares = weighted = uneven = slope = 0.0
+        first, stop = np.uint64(domain.first[j]), np.uint64(domain.stop[j])
+        radius, firm, squares, uneven = domain.radius[j], stiffness[first], 0.0, 0.0
         for i in range(first, stop):
             squares += load[i] ** 2
-            weighted += load[i] ** 2 * stiffness[i]
-            uneven += abs(stiffness[i] - stiffness[first])
-        size, even = np.sqrt(squares), stiffness[first]
+            uneven += abs(stiffness[i] - firm)
+        size = np.sqrt(squares)
         if size <= radius or not uneven:
-            share, unit = (1.0, 0.0) if size <= radius else (radius / size, 1 / size)
-            unit *= np.sqrt(share * even)
+            inverse = 1 / size if size > radius else 0.0
+            share = radius * inverse if size > radius else 1.0
+            unit = inverse * np.sqrt(share * firm)
             for i in range(first, stop):
-                force[i], spring[i], normal[i] = (
-                    share * load[i],
-                    share * stiffness[i],
-                    unit * load[i],
-                )
+                force[i], spring[i] = share * load[i], share * stiffness[i]
+                normal[i] = unit * load[i]
             continue
+        weighted = slope = 0.0
+        for i in range(first, stop):
+            weighted += load[i] ** 2 * stiffness[i]
         t = (size - radius) * squares / weighted
         for _ in range(100):
             squares = slope = 0.0
@@ -137,12 +133,8 @@ def _simplices(
     for j in range(len(domain.first)):
         if domain.kind[j] == Kind.L2.value:
             continue
-        first, stop, radius = (
-            np.uint64(domain.first[j]),
-            np.uint64(domain.stop[j]),
-            domain.radius[j],
-        )
-        is_ball = domain.kind[j] == Kind.LINF.value
+        first, stop = np.uint64(domain.first[j]), np.uint64(domain.stop[j])
+        radius, is_ball = domain.radius[j], domain.kind[j] == Kind.LINF.value
         level = 0.0 if is_ball else -np.inf
         for i in range(first, stop):  # the level is at least what any one row would make it
             force[i] = abs(load[i]) if is_ball else load[i]

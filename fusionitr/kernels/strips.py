@@ -52,14 +52,13 @@ def in_strips(start: Index, column: Index, value: Floats) -> Sparse:
 def multiply(rows: Sparse, x: Floats, out: Floats) -> None:
     """``out = rows @ x``."""
     start, column, value, top, step = rows
-    for i in range(len(out)):
-        out[i] = 0.0
     for s in range(len(step)):
         row, length, stride = np.uint64(top[s]), np.uint64(top[s + 1] - top[s]), np.uint64(step[s])
-        for e in range(np.uint64(start[row]), np.uint64(start[top[s] + 1])):
+        begin, out[row] = np.uint64(start[row]), 0.0  # an empty row is a strip of its own
+        for e in range(begin, np.uint64(start[top[s] + 1])):
             p, share = np.uint64(column[e]), value[e]
             for i in range(length):
-                out[row + i] += share * x[p + i * stride]
+                out[row + i] = (out[row + i] if e > begin else 0.0) + share * x[p + i * stride]
 
 
 @compiled

@@ -121,10 +121,11 @@ class Steps:
             penalty = Log(penalty.convex, cap) if penalty.convex is penalty else penalty
         elif settings.adaptive:
             penalty = penalty.adapted(first, cap)
+        start = None if penalty.convex is penalty else first  # a convex path begins fully fused
         if lams is None:
-            lams = lambda_grid(loss, penalty, settings.n_lams, solver=settings.solver, start=first)
+            lams = lambda_grid(loss, penalty, settings.n_lams, solver=settings.solver, start=start)
             lams = lams if settings.lam is None else np.union1d(lams, [settings.lam])[::-1]
-        return solve_path(loss, penalty, lams, settings.solver, start=first, **options)
+        return solve_path(loss, penalty, lams, settings.solver, start=start, **options)
 
     def refit(self, solution: Solution, labels: Ints) -> Solution:
         """The loss's minimum with one row for each group: a fusion that is total within groups."""
