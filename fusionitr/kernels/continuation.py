@@ -16,7 +16,7 @@ from fusionitr.kernels.vectors import assign
 
 
 class Memory(NamedTuple):
-    """The states at the last lambdas, in a ring. An empty place has an infinite lambda."""
+    """The states at the last lambdas, in a ring."""
 
     lams: Floats
     states: Floats
@@ -24,7 +24,7 @@ class Memory(NamedTuple):
 
 
 def empty_memory(places: int, size: int) -> Memory:
-    return Memory(np.full(places, np.inf), np.empty((places, size)), np.zeros(1, np.intp))
+    return Memory(np.empty(places), np.empty((places, size)), np.zeros(1, np.intp))
 
 
 @compiled
@@ -43,18 +43,13 @@ def follow(
     The state holds the unknowns and then the multipliers, and the domain is that of lambda 1.
     Returns the position of the last lambda tried, and whether :func:`lagrangian` gave up there.
     """
-    (quadratic, rows, offset, unit_domain, ties, scales), (tol, max_iter, patience) = (
-        problem,
-        limits,
-    )
+    quadratic, rows, offset, unit_domain, ties, scales = problem
+    tol, max_iter, patience = limits
     (coefs, n_iter, residuals), n = answers, len(scales.curvature)
     x, u = state[:n], state[n:]
     for i in range(begin, len(lams)):
-        domain, place, left = (
-            scaled(unit_domain, lams[i]),
-            _guess(memory, lams[i], state),
-            max_iter - n_iter[i],
-        )
+        place = _guess(memory, lams[i], state)
+        domain, left = scaled(unit_domain, lams[i]), max_iter - n_iter[i]
         steps, residuals[i], scale, gave_up = lagrangian(
             quadratic, rows, offset, domain, layout, scales, lams[i], x, u, tol, left, patience
         )
@@ -77,20 +72,18 @@ def _guess(memory: Memory, lam: float, state: Floats) -> int:
     Returns this lambda's place in the memory. One that has a place already goes on from the state.
     """
     (lams, states, written), one, other = memory, 0, 0
-    if not len(lams):
-        return 0
-    for k in range(len(lams)):
+    known, least = min(written[0], len(lams)), (True, np.inf)
+    for k in range(known):
+        if lams[k] == lam:
+            return k
         one = k if abs(lams[k] - lam) < abs(lams[one] - lam) else one
-    if lams[one] == lam:
-        return one
-    least = (True, np.inf)
-    for k in range(len(lams)):
-        rank = ((lams[k] > lam) == (lams[one] > lam) or lams[k] == np.inf, abs(lams[k] - lam))
+    for k in range(known):
+        rank = (lams[k] > lam) == (lams[one] > lam), abs(lams[k] - lam)
         if k != one and rank < least:
             other, least = k, rank
-    share = (lam - lams[one]) / (lams[other] - lams[one])
-    if other != one and share > -3 and max(lams[one], lams[other]) < 100 * lam:
-        for p in range(len(state)):
+    if known > 1 and max(lams[one], lams[other]) < 100 * lam:
+        share = (lam - lams[one]) / (lams[other] - lams[one])
+        for p in range(len(state) if share > -3 else 0):
             state[p] = states[one, p] + share * (states[other, p] - states[one, p])
     written[0] += 1
-    return int((written[0] - 1) % len(lams))
+    return int((written[0] - 1) % max(len(lams), 1))

@@ -4,7 +4,7 @@ Cholesky's method fills nothing outside that envelope, so a good order of the un
 ladder of doses a band, and unconnected unknowns separate blocks.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,38 +35,6 @@ def dense_envelope(n: int) -> Envelope:
 
 
 @compiled
-def narrow_order(start: Index, member: Index, back_start: Index, clique: Index) -> Index:
-    """Each unknown's place in a reversed breadth-first order (Cuthill and McKee, 1969).
-
-    Clique ``c`` couples ``member[start[c]:start[c + 1]]``; the other two arrays list each
-    unknown's cliques. A first search finds a far end from which to make the second.
-    """
-    n = len(back_start) - 1
-    order, place = np.empty(n, np.uint32), np.empty(n, np.uint32)
-    met, opened = np.zeros(n, np.uint8), np.zeros(len(start), np.uint8)
-    done = 0
-    for seed in range(n):
-        if met[seed]:
-            continue
-        root, tail = seed, done
-        for search in (1, 2):
-            order[done], met[root], head, tail = root, search, done, done + 1
-            while head < tail:
-                for c in clique[back_start[order[head]] : back_start[order[head] + 1]]:
-                    if opened[c] < search:
-                        opened[c] = search
-                        for p in member[start[c] : start[c + 1]]:
-                            if met[p] < search:
-                                order[tail], met[p], tail = p, search, tail + 1
-                head += 1
-            root = order[tail - 1]
-        done = tail
-    for i in range(n):
-        place[order[i]] = n - 1 - i
-    return place
-
-
-@compiled
 def factorise_envelope(matrix: Envelope) -> None:
     """Overwrite the matrix with its Cholesky factor, whose diagonal is stored inverted.
 
@@ -74,7 +42,7 @@ def factorise_envelope(matrix: Envelope) -> None:
     """
     first, base, entries = matrix
     for top in range(0, len(first), PANEL):
-        a, b, c, d = base[top], base[top + 1], base[top + 2], base[top + 3]
+        a, b, c, d = _rows(base, np.uint64(top))
         begin = np.uint64(first[top])
         for j in range(begin, np.uint64(top)):  # the four rows share each pass along row j
             row, for_a, for_b, for_c, for_d = base[j], 0.0, 0.0, 0.0, 0.0
@@ -105,19 +73,48 @@ def factorise_envelope(matrix: Envelope) -> None:
 def solve_forward(factor: Envelope, x: Floats) -> None:
     """Overwrite ``x`` with ``L^-1 x``, as far as the factor has rows."""
     first, base, entries = factor
-    for i in range(len(first)):
-        own, known = base[i], 0.0
-        for j in range(np.uint64(first[i]), np.uint64(i)):
-            known += entries[own + j] * x[j]
-        x[i] = (x[i] - known) * entries[own + i]
+    for panel in range(len(first) // PANEL):
+        top = np.uint64(PANEL * panel)
+        a, b, c, d = _rows(base, top)
+        for_a = for_b = for_c = for_d = 0.0
+        for j in range(np.uint64(first[top]), top):
+            for_a += entries[a + j] * x[j]
+            for_b += entries[b + j] * x[j]
+            for_c += entries[c + j] * x[j]
+            for_d += entries[d + j] * x[j]
+        known = for_a, for_b, for_c, for_d
+        for i in range(PANEL):
+            row = top + np.uint64(i)
+            rest = x[row] - known[i]
+            for k in range(np.uint64(i)):
+                rest -= entries[base[row] + top + k] * x[top + k]
+            x[row] = rest * entries[base[row] + row]
 
 
 @compiled
 def solve_back(factor: Envelope, x: Floats) -> None:
     """Overwrite ``x`` with ``L'^-1 x``, as far as the factor has rows."""
     first, base, entries = factor
-    for i in range(len(first) - 1, -1, -1):
-        own = base[i]
-        x[i] = solved = x[i] * entries[own + i]
-        for j in range(np.uint64(first[i]), np.uint64(i)):
-            x[j] -= solved * entries[own + j]
+    for panel in range(len(first) // PANEL - 1, -1, -1):
+        top = np.uint64(PANEL * panel)
+        for i in range(PANEL - 1, -1, -1):
+            row = top + np.uint64(i)
+            x[row] = solved = x[row] * entries[base[row] + row]
+            for k in range(np.uint64(i)):
+                x[top + k] -= solved * entries[base[row] + top + k]
+        a, b, c, d = _rows(base, top)
+        of_a, of_b, of_c, of_d = _rows(x, top)
+        for j in range(np.uint64(first[top]), top):
+            upper = of_a * entries[a + j] + of_b * entries[b + j]
+            x[j] -= upper + of_c * entries[c + j] + of_d * entries[d + j]
+
+
+@compiled
+def _rows(values: Any, top: Any) -> tuple[Any, Any, Any, Any]:
+    """The values at a panel's four rows."""
+    return (
+        values[top],
+        values[top + np.uint64(1)],
+        values[top + np.uint64(2)],
+        values[top + np.uint64(3)],
+    )

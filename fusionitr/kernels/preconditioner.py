@@ -157,11 +157,14 @@ def _subtract_normals(system: System, layout: Layout) -> None:
                     seen[p], touched[count], vector[p], count = j + 1, p, 0.0, count + np.uint64(1)
                 vector[p] += normal[i] * value[e]
                 e += np.uint64(1)
+        edge = border[j]
         for m in range(count):
             p, other = touched[m], np.uint64(0)
-            if border[j]:
-                entries[base[border[j]] + p] = vector[p]
-            while other <= m and not border[j]:
+            size = vector[p]
+            if edge:
+                entries[base[edge] + p] = size
+                continue
+            while other <= m:
                 q = touched[other]
-                entries[base[max(p, q)] + min(p, q)] -= vector[p] * vector[q]
+                entries[base[max(p, q)] + min(p, q)] -= size * vector[q]
                 other += np.uint64(1)

@@ -5,11 +5,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from fusionitr.inputs.arrays import Ints
 from fusionitr.inputs.limits import MAX_ENTRIES, check_entries
-from fusionitr.kernels.envelope import PANEL, Envelope, narrow_order
+from fusionitr.kernels.envelope import PANEL, Envelope
+from fusionitr.kernels.ordering import narrow_order
 from fusionitr.kernels.preconditioner import Layout
 from fusionitr.kernels.projections import Index
 from fusionitr.penalties.terms import Terms
@@ -51,7 +51,7 @@ class Plan:
 def plans(terms: Terms, rank: int) -> list[tuple[Plan, int]]:
     """The preconditioners to try in turn, each with the iterations a step that it may take."""
     whole = _whole(terms, rank)
-    iteration = terms.size * (4 * terms.shape[1] + 4 * rank + 600) + 20 * terms.matrix.nnz
+    iteration = terms.size * (4 * terms.shape[1] + 4 * rank + 400) + 20 * terms.matrix.nnz
     if whole.cost > FEW * iteration:
         by_rows = _by_rows(terms)
         patience = int((whole.cost - by_rows.cost) / (iteration + 4 * by_rows.widths.sum()))
@@ -64,7 +64,8 @@ def plans(terms: Terms, rank: int) -> list[tuple[Plan, int]]:
 
 def _by_rows(terms: Terms) -> Plan:
     """For the matrix in which only the unknowns that share a row are coupled."""
-    place, first = _ordered(terms.matrix.indptr, terms.matrix.indices, terms.matrix.shape[1])
+    matrix = terms.matrix
+    place, first = narrow_order(unsigned(matrix.indptr), unsigned(matrix.indices), matrix.shape[1])
     arms = _in_panels(np.arange(terms.size) // terms.shape[1] * terms.shape[1])
     return Plan(_in_panels(first), place, _NONE, 0.0, arms)
 
@@ -79,8 +80,8 @@ def _whole(terms: Terms, rank: int) -> Plan:
     opens = ~joined[terms.owner]
     opens[terms.start[:-1]] = True
     start = np.append(matrix.indptr[:-1][opens], matrix.nnz + d * np.arange(arms + 1))
-    n = matrix.shape[1]
-    place, first = _ordered(start, np.append(matrix.indices, np.arange(terms.size)), n)
+    member, n = np.append(matrix.indices, np.arange(terms.size)), matrix.shape[1]
+    place, first = narrow_order(unsigned(start), unsigned(member), n)
     edge = [place[matrix.indices[b:e]].min() for b, e in zip(begin[wide], end[wide], strict=True)]
     first = _in_panels(np.append(first, edge).astype(np.intp), rank)
     touched = np.minimum(end - begin, n)[~wide].astype(float)
@@ -92,18 +93,6 @@ def _in_panels(first: Ints, full_rows: int = 0) -> Ints:
     idle = len(first) + np.arange(-(len(first) + full_rows) % PANEL)
     first = np.concatenate([first, idle, np.zeros(full_rows, np.intp)])
     return first.reshape(-1, PANEL).min(axis=1).repeat(PANEL)
-
-
-def _ordered(start: Ints, member: Ints, n: int) -> tuple[Index, Ints]:
-    """Each unknown's place, and the first column of each row, for these cliques of unknowns."""
-    back = sparse.csr_array(
-        (np.ones(len(member), bool), member, start), (len(start) - 1, n)
-    ).tocsc()
-    place = narrow_order(*map(unsigned, (start, member, back.indptr, back.indices)))
-    first, sizes, places = np.arange(n), np.diff(start), place[member].astype(np.intp)
-    lowest = np.minimum.reduceat(places, start[:-1][sizes > 0]) if len(member) else places
-    np.minimum.at(first, places, np.repeat(lowest, sizes[sizes > 0]))
-    return place, first
 
 
 def _widths(first: Ints) -> Ints:

@@ -38,20 +38,21 @@ class Lagrangian:
         while len(lams):
             parts.append(self.minimiser.run(*problem, lams, tol, max_iter, self._memory))
             coefs, n_iter, residuals = parts[-1]
-            held = (
-                coefs.reshape(len(coefs), -1) ** 2 @ model.curvature.ravel() < RUNAWAY * model.floor
-            )
-            if not held.all():
-                raise SolverError(
-                    f"The coefficients run off to infinity at lambda {lams[held.argmin()]:.4g}. "
-                    "Does the penalty fall without end in a direction that the data do not hold?"
-                )
-            stalled = residuals[-1] > tol and n_iter[-1] < max_iter
-            if (
-                stalled
-                and self.minimiser.terms.value(coefs[-1], self.minimiser.auxiliary) == np.inf
-            ):
-                raise SolverError("No coefficients were found that meet the penalty's constraints.")
+            self._refuse_runaway(model, lams, coefs)
+            if residuals[-1] > tol and n_iter[-1] < max_iter:
+                self._refuse_infeasible()
             lams = lams[len(coefs) :]
         coefs, n_iter, residuals = map(np.concatenate, zip(*parts, strict=True))
         return coefs, n_iter, residuals
+
+    def _refuse_runaway(self, model: Model, lams: Floats, coefs: Floats) -> None:
+        sizes = coefs.reshape(len(coefs), -1) ** 2 @ model.curvature.ravel()
+        if not (held := sizes < RUNAWAY * model.floor).all():
+            raise SolverError(
+                f"The coefficients run off to infinity at lambda {lams[held.argmin()]:.4g}. "
+                "Does the penalty fall without end in a direction that the data do not hold?"
+            )
+
+    def _refuse_infeasible(self) -> None:
+        if self.minimiser.terms.value(self.minimiser.coef, self.minimiser.auxiliary) == np.inf:
+            raise SolverError("No coefficients were found that meet the penalty's constraints.")
