@@ -10,7 +10,7 @@ from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.inputs.bases import Features
 from fusionitr.inputs.folds import shuffled_rows
-from fusionitr.inputs.learners import fit_model
+from fusionitr.inputs.learners import fit_model, offers
 from fusionitr.inputs.trial import Trial
 from fusionitr.propensity.confounders import confounding_features
 from fusionitr.propensity.ridge import cross_validated_ridge
@@ -30,14 +30,14 @@ def cross_fit_outcomes(
         known = trial.propensity is not None  # then no term that is left out can bias the value
         features = Features.fit(trial) if known else confounding_features(trial, splines=True)
         return list(cross_validated_ridge(trial, features, folds)[:-1])
-    if not hasattr(model, "predict"):
+    if not offers(model, "predict"):
         raise InputError(f"An outcome model needs predict, which {model!r} lacks.")
     if _classifies(model) and len(np.unique(trial.y)) > _MOST_CLASSES:
         raise InputError(
             f"The outcome model {model!r} is a classifier, but the outcome has more than "
             f"{_MOST_CLASSES} values. Give a regressor."
         )
-    if _classifies(model) and not hasattr(model, "predict_proba"):
+    if _classifies(model) and not offers(model, "predict_proba"):
         raise InputError(f"As an outcome model, the classifier {model!r} needs predict_proba.")
     order = shuffled_rows(trial, rng)
     return [
@@ -49,7 +49,7 @@ def cross_fit_outcomes(
 def _classifies(model: Any) -> bool:
     if isinstance(model, BaseEstimator):
         return bool(is_classifier(model))
-    return hasattr(model, "predict_proba")
+    return offers(model, "predict_proba")
 
 
 def _by_arm(train: Trial, model: Any, rng: np.random.Generator) -> OutcomeModel:

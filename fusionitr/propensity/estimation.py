@@ -9,7 +9,7 @@ from fusionitr.errors import InputError
 from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.inputs.bases import Features
 from fusionitr.inputs.folds import as_generator, make_folds, shuffled_rows
-from fusionitr.inputs.learners import FittedModel, chunks, fit_model
+from fusionitr.inputs.learners import FittedModel, chunks, fit_model, offers
 from fusionitr.inputs.trial import Trial
 from fusionitr.propensity.balancing import balancing_weights
 from fusionitr.propensity.confounders import confounding_features
@@ -80,7 +80,7 @@ def estimate_propensity(
     if trial.propensity is not None:
         check_propensities(trial, trial.propensity)
         return _described(trial, trial.propensity, "known")
-    if classifier is not None and not hasattr(classifier, "predict_proba"):
+    if classifier is not None and not offers(classifier, "predict_proba"):
         raise InputError(f"A propensity model needs predict_proba, which {classifier!r} lacks.")
     share = (trial.arm_sizes / trial.weight.sum())[trial.arm]
     features = confounding_features(trial) if classifier is None else None

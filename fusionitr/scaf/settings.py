@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fusionitr.errors import InputError
+from fusionitr.inputs.learners import offers
 from fusionitr.losses import Cox, LeastSquares, Logistic, Poisson, loss_class
 from fusionitr.penalties import AnyPenalty
 
@@ -119,7 +120,7 @@ class Settings:
         return [name for name, given in asked.items() if given]
 
     def _is_regressor(self) -> bool:
-        return hasattr(self.main_effect, "fit") and hasattr(self.main_effect, "predict")
+        return hasattr(self.main_effect, "fit") and offers(self.main_effect, "predict")
 
     def _require(self, name: str, holds: bool, what: str) -> None:
         if not holds:
