@@ -83,12 +83,16 @@ class Adjusted:
 
     def lines(self, group: Ints, terms: Floats) -> Fits:
         """The intercept and slopes on ``terms`` of each group of arms, up to a common function."""
-        rows = self.identified[self.trial.arm]
-        baseline = self.modelled @ self.sizes / self.sizes.sum()
-        part = replace(self.trial, y=self.trial.y - baseline).take(rows)
-        design = np.column_stack([np.ones(len(rows)), terms])[rows]
+        rows, part = self.identified[self.trial.arm], self._less_baseline
+        design = np.column_stack([np.ones(len(part)), terms[rows]])
         sets, count = group[part.arm], group.max() + 1
         return regress(part, self.weight[rows], sets, count, design, self._event_size)
+
+    @cached_property
+    def _less_baseline(self) -> Trial:
+        """The identified arms' rows, less each patient's modelled mean over the arms."""
+        baseline = self.modelled @ self.sizes / self.sizes.sum()
+        return replace(self.trial, y=self.trial.y - baseline).take(self.identified[self.trial.arm])
 
     @property
     def _event_size(self) -> float:

@@ -164,18 +164,27 @@ def regress(
     subject = np.arange(n) if trial.subject is None else trial.subject
     copies = trial.weight if trial.subject is None else np.ones(n)
     estimate, share, residual = _least_squares(design, trial.y, weight, sets, count)
-    leverage = _leverage(design, share, weight, subject * count + sets)
+    if trial.subject is None:
+        leverage = np.vecdot(design, share)
+    else:
+        leverage = _leverage(design, share, weight, subject * count + sets)
     free = np.maximum(1 - leverage / copies, _TINY)
 
-    def by_subject(values: Floats, owner: Ints = subject) -> sparse.csr_array:
-        places = (np.repeat(owner, k), (sets[:, None] * k + np.arange(k)).ravel())
-        return sparse.csr_array((values.ravel(), places), (owner.max() + 1, count * k))
+    places = (sets[:, None] * k + np.arange(k)).ravel(), np.arange(0, n * k + 1, k)
+    members = sparse.csc_array((np.ones(n), subject, np.arange(n + 1))).tocsr()
+
+    def by_row(values: Floats) -> sparse.csr_array:
+        return sparse.csr_array((values.ravel(), *places), (n, count * k))
+
+    def by_subject(values: Floats) -> sparse.csr_array:
+        return by_row(values) if trial.subject is None else members @ by_row(values)
 
     share /= np.sqrt(copies)[:, None]
     total = (trial.weight @ residual**2 + event_size**2) / (trial.weight @ free) + _TINY
     shared = total * subject_correlation(trial, residual)
-    pooled = (total - shared) * _gram(by_subject(share, np.arange(n)))
-    pooled += shared * _gram(by_subject(share))
+    pooled = (total - shared) * _gram(by_row(share))
+    if shared:
+        pooled += shared * _gram(by_subject(share))
     scores = by_subject(share * (residual / np.sqrt(free))[:, None])
     sandwich = _gram(scores)
     noise = np.column_stack([sandwich.diagonal(), pooled.diagonal()]).reshape(count, k, 2)
@@ -185,8 +194,8 @@ def regress(
     df = np.maximum(parts.sum(axis=0) ** 2 / np.maximum(fourth, 1e-300) - 1, 1)
     if added is not None:
         mean = trial.weight @ added / trial.weight.sum()
-        owners = sparse.csr_array((trial.weight / np.sqrt(copies), (subject, np.arange(n))))
-        influence = owners @ (added - mean) / trial.weight.sum()
+        share_of_mean = trial.weight / np.sqrt(copies) / trial.weight.sum()
+        influence = members @ (share_of_mean[:, None] * (added - mean))
         own, cross = influence.T @ influence, scores.T @ influence
         estimate += mean.reshape(count, k)
         sandwich, pooled = sandwich + own + cross + cross.T, pooled + own
