@@ -15,7 +15,7 @@ from fusionitr.inputs.table import Table
 from fusionitr.inputs.trial import as_trial
 from fusionitr.kernels.gibbs_model import FLAT, LogNormal, Prior
 from fusionitr.scaf.averaging.chain import Chain, Posterior
-from fusionitr.scaf.averaging.prior import CONCENTRATION, ONE_GROUP, make_prior
+from fusionitr.scaf.averaging.prior import FEWNESS, make_prior, one_cluster
 from fusionitr.scaf.averaging.readings import LOOSE, groups_by_sweep
 from fusionitr.scaf.averaging.rows import Layout
 from validation.harness import Study, options
@@ -57,8 +57,10 @@ def enumeration(seed: int, sweeps: int, n: int = 36) -> dict[str, float]:
     X, own = table.matrix, arm[:, None] == arm
     y = np.where(arm % 2, 0.5, -0.5) * (X[:, 0] + X[:, 1]) + X[:, 2] + rng.normal(size=n)
     intercept, levels, fraction, slope, main = 0.3, 0.2, 0.25, 0.4, 0.5
+    liking = np.triu(rng.normal(0, 0.3, (ARMS, ARMS)), 1)
     prior = make_prior(table, np.zeros(4), 1.0, dispersion=False, by_slopes=False)._replace(
-        intercept=LogNormal(0.7, np.log(intercept), 1e-4),
+        affinity=liking + liking.T,
+        intercept=LogNormal(0.7, np.log(intercept / slope), 1e-4),
         levels=LogNormal(0.3, np.log(levels), 1e-4),
         fraction=LogNormal(0.4, np.log(fraction), 1e-4),
         modifier_level=LogNormal(1.0, np.log(slope), 1e-4),
@@ -69,7 +71,11 @@ def enumeration(seed: int, sweeps: int, n: int = 36) -> dict[str, float]:
     )
     groups = np.array(list(partitions(ARMS)))
     same = groups[:, :, None] == groups[:, None]
-    seating = [prior.partitions[g.max() + 1] + gammaln(np.bincount(g)).sum() for g in groups]
+    seating = [
+        prior.partitions[g.max() + 1] + gammaln(np.bincount(g) + prior.evenness).sum()
+        for g in groups
+    ]
+    seating = seating + (same * prior.affinity).sum(axis=(1, 2)) / 2
     fixed = np.eye(n) + X * [FLAT, main, main, main] @ X.T
     weights, found = [], []
     for on in product([0, 1], repeat=6):
@@ -89,6 +95,7 @@ def enumeration(seed: int, sweeps: int, n: int = 36) -> dict[str, float]:
         )
     exact = np.einsum("op,opk->k", softmax(weights), found)
 
+    prior = prior._replace(affinity=prior.affinity[np.ix_(table.arms, table.arms)])
     posterior = sample(Layout(table, None), y, prior, sweeps, rng)
     together = (posterior.groups[:, :, None] == posterior.groups[:, None]).mean(axis=0)
     errors = abs(np.r_[together.ravel(), posterior.modifies[1:], posterior.effect.ravel()] - exact)
@@ -106,16 +113,15 @@ def from_the_prior(seed: int, sweeps: int, n: int = 90) -> pd.DataFrame:
     def variance(given: LogNormal) -> float:
         return rng.lognormal(given.mean, given.sd) * (rng.random() < given.chance)
 
-    group, several = np.zeros(ARMS, int), rng.random() > ONE_GROUP
-    while several and not group.any():
-        concentration = np.sqrt(ARMS) * variance(CONCENTRATION)
-        for a in range(1, ARMS):
-            seats = np.append(np.bincount(group[:a]), concentration)
-            group[a] = rng.choice(len(seats), p=seats / seats.sum())
+    group, several = np.zeros(ARMS, int), rng.random() > one_cluster(ARMS)
+    while several and not np.ptp(group):
+        centres = rng.choice(k := np.arange(2, 20 * ARMS), p=softmax(-FEWNESS * np.log(k)))
+        group = rng.choice(centres, ARMS, p=rng.dirichlet(np.full(centres, prior.evenness)))
+    group, level = np.unique(group, return_inverse=True)[1], variance(prior.modifier_level)
     modifies = rng.random(3) < rng.beta(*prior.share)
-    slopes = modifies * variance(prior.modifier_level) * rng.lognormal(0, prior.modifier_sd, 3)
+    slopes = modifies * level * rng.lognormal(0, prior.modifier_sd, 3)
     centre, fraction = (
-        np.append(variance(prior.intercept), slopes)[table.block],
+        np.append(level * variance(prior.intercept), slopes)[table.block],
         variance(prior.fraction),
     )
     deviation = fraction * centre + variance(prior.levels) * (table.block == 0)

@@ -73,13 +73,13 @@ class Candidates:
         return Term(tuple(f for k in self.pairs[index] if (f := self.factors[k]) is not None))
 
     def moved(self, term: Term, position: int) -> list[Term]:
-        """The term, and the same with the knot of one factor at finer quantiles nearby."""
+        """The term with the knot of one factor at each finer quantile nearby, in order."""
         factor, factors = term.factors[position], list(term.factors)
         if factor.shape in ("line", "square"):
             return [term]
         shares = self.share @ (self.X[:, factor.column] <= factor.knot) + self.spacing * _FINER
-        found = [term]
-        for knot in dict.fromkeys(self._quantiles(factor.column, shares.clip(0.02, 0.98))):
+        found = []
+        for knot in sorted({factor.knot, *self._quantiles(factor.column, shares.clip(0.02, 0.98))}):
             factors[position] = replace(factor, knot=knot)
             found.append(Term(tuple(factors)))
         return found

@@ -17,7 +17,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _KERNEL_IMPORT = re.compile(rb"^from fusionitr\.(kernels\.\w+) import", re.MULTILINE)
 
 
-def compiled(function: Function) -> Function:
+def compiled(function: Function, inline: bool = False) -> Function:
     """Compile with numba on first use, and cache between runs.
 
     Sums may be reordered so that they vectorise; NaN and infinity keep their meaning. What a kernel
@@ -25,10 +25,16 @@ def compiled(function: Function) -> Function:
     """
     if numba.config.DISABLE_JIT:
         return function
-    kernel = numba.njit(fastmath={"reassoc", "contract"}, error_model="numpy")(function)
+    options = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy", "forceinline": inline}
+    kernel = numba.njit(**options)(function)
     with suppress(RuntimeError):  # no writable folder, neither the package's nor the user's
         kernel._cache = _Cache(function)
     return cast(Function, kernel)
+
+
+def inlined(function: Function) -> Function:
+    """A kernel that is compiled into its callers, since passing its arrays would cost the most."""
+    return compiled(function, inline=True)
 
 
 class _Cache(FunctionCache):

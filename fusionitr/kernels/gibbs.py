@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fusionitr.inputs.arrays import Bools, Floats, Ints
-from fusionitr.kernels.compiling import compiled
+from fusionitr.kernels.compiling import compiled, inlined
 from fusionitr.kernels.gibbs_blocks import update_blocks
 from fusionitr.kernels.gibbs_model import (
     MAIN_LEVEL,
@@ -60,9 +60,8 @@ def run_chain(
         _rescale_slopes(data, prior, state, columns[int(state.variance[0] > 0) :], rng)
         _trade_with_subjects(data, state, rng)
         scalars, (count, guess) = state.scalars, prior.noise
-        scalars[MODIFIER_LEVEL] = _level(
-            state.variance, prior.modifier_level, prior.modifier_sd, rng
-        )
+        level_prior = _given_intercepts(prior, state)
+        scalars[MODIFIER_LEVEL] = _level(state.variance, level_prior, prior.modifier_sd, rng)
         scalars[MAIN_LEVEL] = _level(state.main_variance, prior.main_level, prior.main_sd, rng)
         scalars[STRAYS] = _share_of_strays(state, columns, prior.strays, rng)
         squares = dot(state.residual, state.residual) + count * guess
@@ -78,7 +77,18 @@ def _subtract_main(data: Data, state: State) -> None:
             state.residual[data.row[entry]] -= state.main[j] * data.value[entry]
 
 
-@compiled
+@inlined
+def _given_intercepts(prior: Prior, state: State) -> LogNormal:
+    """The prior of the modifiers' level, given the variance of the groups' intercepts."""
+    if state.variance[0] == 0:
+        return prior.modifier_level
+    _, mean, sd = prior.modifier_level
+    trust = sd**2 / (sd**2 + prior.intercept.sd**2)
+    seen = np.log(state.variance[0]) - prior.intercept.mean
+    return LogNormal(1.0, mean + trust * (seen - mean), sd * np.sqrt(1 - trust))
+
+
+@inlined
 def _level(variances: Floats, prior: LogNormal, sd: float, rng: Random) -> float:
     """Draw the level around which the logs of the variances lie. The intercept's is apart."""
     precision, total = prior.sd**-2, prior.mean * prior.sd**-2
@@ -88,7 +98,7 @@ def _level(variances: Floats, prior: LogNormal, sd: float, rng: Random) -> float
     return float(np.exp(total / precision + rng.standard_normal() / np.sqrt(precision)))
 
 
-@compiled
+@inlined
 def _share_of_strays(state: State, columns: Ints, prior: tuple[float, float], rng: Random) -> float:
     strays, others = prior
     for j in columns:
@@ -108,7 +118,7 @@ def _rescale_slopes(data: Data, prior: Prior, state: State, columns: Ints, rng: 
     add_effects(data, state, columns, 1.0, fitted)
     p, s = dot(fitted, fitted), dot(fitted, state.residual)
     noise, level = state.scalars[NOISE], state.scalars[MODIFIER_LEVEL]
-    _, mean, sd = prior.modifier_level
+    _, mean, sd = _given_intercepts(prior, state)
     factor = np.exp(rng.standard_normal() * 10 ** (-1.5 * rng.random()))
     log_ratio = ((factor - 1) * s - (factor - 1) ** 2 * p / 2) / noise
     log_ratio += log_density(level * factor**2, mean, sd) - log_density(level, mean, sd)
@@ -123,7 +133,7 @@ def _rescale_slopes(data: Data, prior: Prior, state: State, columns: Ints, rng: 
                 state.centre[j, a] *= factor
 
 
-@compiled
+@inlined
 def _trade_with_subjects(data: Data, state: State, rng: Random) -> None:
     """Move effect between the subjects and each column that is constant within them.
 
@@ -145,7 +155,7 @@ def _trade_with_subjects(data: Data, state: State, rng: Random) -> None:
                     state.main[data.nested_subject[entry]] -= shift * data.nested_value[entry]
 
 
-@compiled
+@inlined
 def _note(data: Data, state: State, record: Record, sweep: int) -> None:
     arms = len(state.group)
     add_multiple(record.scalars, 1.0, state.scalars)

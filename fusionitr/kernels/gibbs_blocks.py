@@ -9,7 +9,7 @@ and the main effect in turn gives the marginal likelihood, and going back down g
 import numpy as np
 
 from fusionitr.inputs.arrays import Floats
-from fusionitr.kernels.compiling import compiled
+from fusionitr.kernels.compiling import compiled, inlined
 from fusionitr.kernels.gibbs_model import (
     FRACTION,
     LEVELS,
@@ -74,7 +74,7 @@ def update_blocks(
             _draw(data, state, j, variances, work, rng, effect_sum, main_sum)
 
 
-@compiled
+@inlined
 def _propose(
     prior: Prior, state: State, b: int, move: int, held: Variances, log_odds: float, rng: Random
 ) -> tuple[Variances, float]:
@@ -88,7 +88,7 @@ def _propose(
         return held, 0.0
     if b == 0:
         if move == 1 or rng.random() < 0.5:
-            centre = draw_variance(prior.intercept, rng)
+            centre = draw_variance(prior.intercept, rng) * state.scalars[MODIFIER_LEVEL]
         return (draw_variance(prior.levels, rng) if move == 2 else levels, centre, main), 0.0
     step = np.exp(1.5 * rng.standard_normal())
     if move == 2:
@@ -105,7 +105,7 @@ def _propose(
     return (levels, centre * step, main), ratio
 
 
-@compiled
+@inlined
 def _score(data: Data, state: State, first: int, last: int, score: Floats) -> None:
     """Each run's product with the residual that is left without its column."""
     row, value, residual = data.row, data.value, state.residual
@@ -118,7 +118,7 @@ def _score(data: Data, state: State, first: int, last: int, score: Floats) -> No
             score[run] = total
 
 
-@compiled
+@inlined
 def _integrate(
     data: Data,
     state: State,
@@ -169,7 +169,7 @@ def _integrate(
     return (squares + log_determinant) / 2
 
 
-@compiled
+@inlined
 def _strays(p: float, s: float, deviation: float, centre: float, share: float, rng: Random) -> bool:
     """Draw whether an arm strays from its centre, given its deviation's precision and score."""
     narrow, wide = 1 + p * deviation, 1 + p * (deviation + centre)
@@ -177,7 +177,7 @@ def _strays(p: float, s: float, deviation: float, centre: float, share: float, r
     return bool(rng.random() * (share + (1 - share) * against) < share)
 
 
-@compiled
+@inlined
 def _draw(
     data: Data,
     state: State,

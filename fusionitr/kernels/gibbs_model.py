@@ -47,11 +47,13 @@ class LogNormal(NamedTuple):
 class Prior(NamedTuple):
     """Every constant of the prior."""
 
-    partitions: Floats  # log p(partition) = partitions[K] + sum of log Gamma(size of each group)
+    partitions: Floats  # log p(partition) = partitions[K] + sum of log Gamma(size + evenness)
+    evenness: float
+    affinity: Floats  # (M, M) added to that for each pair of arms that share a group
     log_odds: Floats  # that each block is a modifier, besides those of the share
     covariates: int  # the blocks from 1 to this have a common share of modifiers
     share: tuple[float, float]  # the beta prior of that share
-    intercept: LogNormal  # the variance of the groups' intercepts
+    intercept: LogNormal  # the variance of the groups' intercepts, over the modifiers' level
     levels: LogNormal  # the further variance of the arms' intercepts
     fraction: LogNormal  # the deviations' variance over the centres'
     strays: tuple[float, float]  # the beta prior of the share of deviations as wide as centres

@@ -11,8 +11,8 @@ from math import lgamma
 import numpy as np
 
 from fusionitr.inputs.arrays import Floats, Ints
-from fusionitr.kernels.cholesky import factorise, solve_lower, solve_upper
-from fusionitr.kernels.compiling import compiled
+from fusionitr.kernels.cholesky import solve_lower, solve_upper
+from fusionitr.kernels.compiling import compiled, inlined
 from fusionitr.kernels.gibbs_model import (
     FRACTION,
     LEVELS,
@@ -24,9 +24,9 @@ from fusionitr.kernels.gibbs_model import (
     accepts,
     draw_variance,
 )
-from fusionitr.kernels.vectors import add_multiple, assign, dot
+from fusionitr.kernels.vectors import assign, dot
 
-SPLITS = 2
+SPLITS = 4
 """Proposals to split or merge, after each scan of the arms."""
 
 
@@ -34,28 +34,23 @@ SPLITS = 2
 def update_partition(data: Data, prior: Prior, state: State, rng: Random) -> None:
     """Update the deviations' fraction and the partition, then draw the modifiers' effects."""
     columns, scale = modifiers(data, state)
-    arms, d = len(state.group), len(columns)
+    d = len(columns)
     add_effects(data, state, columns, 1.0, state.residual)
     raw, root = _arm_moments(data, state, columns, scale), np.empty((d + 1, d))
 
-    own, moments, groups, evidence = np.empty((arms, d)), raw, raw, -np.inf
-    fraction = state.scalars[FRACTION]
-    for move in range(2):  # the first only measures where the chain is
-        if move == 1:
-            fraction = draw_variance(prior.fraction, rng)
-        if move == 0 or fraction != state.scalars[FRACTION]:
-            new_own = _deviation_scales(state, fraction, columns, scale)
-            new_moments, found = _without_deviations(raw, new_own, root)
-            new_groups = _pooled(new_moments, state.group)
-            for g in range(arms):
-                found += _evidence(new_groups[g], new_groups[g], 0.0, root)
-            if move == 0 or accepts(found - evidence, rng):
-                own, moments, groups, evidence = new_own, new_moments, new_groups, found
-                state.scalars[FRACTION] = fraction
+    own = _deviation_scales(state, state.scalars[FRACTION], columns, scale)
+    moments, evidence = _without_deviations(raw, own, root)
+    fraction = draw_variance(prior.fraction, rng)
+    if fraction != state.scalars[FRACTION]:
+        new_own = _deviation_scales(state, fraction, columns, scale)
+        new_moments, found = _without_deviations(raw, new_own, root)
+        found += _clusters_evidence(new_moments, state.group, root)
+        if accepts(found - evidence - _clusters_evidence(moments, state.group, root), rng):
+            own, moments, state.scalars[FRACTION] = new_own, new_moments, fraction
 
-    _scan(moments, groups, state.group, prior.partitions, root, rng)
+    _scan(moments, state.group, prior, root, rng)
     for _ in range(SPLITS):
-        _split_or_merge(moments, state.group, prior.partitions, root, rng)
+        _split_or_merge(moments, state.group, prior, root, rng)
     _draw(raw, _pooled(moments, state.group), own, state, columns, scale, root, rng)
     add_effects(data, state, columns, -1.0, state.residual)
 
@@ -71,7 +66,7 @@ def modifiers(data: Data, state: State) -> tuple[Ints, Floats]:
     return columns[:d], scale[:d]
 
 
-@compiled
+@inlined
 def add_effects(data: Data, state: State, columns: Ints, sign: float, out: Floats) -> None:
     """Add ``sign`` times the arms' effects through these columns to each row of ``out``."""
     row, value = data.row, data.value
@@ -112,7 +107,7 @@ def _deviation_scales(state: State, fraction: float, columns: Ints, scale: Float
     return own
 
 
-@compiled
+@inlined
 def _deviation_evidence(moments: Floats, own: Floats, root: Floats) -> float:
     """:func:`_evidence` of one arm's deviations, whose standard deviations are ``own``."""
     d = len(own)
@@ -152,37 +147,54 @@ def _without_deviations(raw: Floats, own: Floats, root: Floats) -> tuple[Floats,
 def _pooled(moments: Floats, group: Ints) -> Floats:
     groups = np.zeros(moments.shape)
     for a in range(len(group)):
-        add_multiple(groups[group[a]], 1.0, moments[a])
+        _add(groups, group[a], 1.0, moments, a)
     return groups
 
 
+@inlined
+def _add(groups: Floats, g: int, sign: float, moments: Floats, a: int) -> None:
+    d = moments.shape[2]
+    for i in range(d + 1):
+        for j in range(min(i + 1, d)):
+            groups[g, i, j] += sign * moments[a, i, j]
+
+
 @compiled
+def _clusters_evidence(moments: Floats, group: Ints, root: Floats) -> float:
+    groups, total = _pooled(moments, group), 0.0
+    for g in range(len(group)):
+        if g in group:
+            total += _evidence(groups[g], groups[g], 0.0, root)
+    return total
+
+
+@inlined
 def _evidence(group: Floats, other: Floats, sign: float, root: Floats) -> float:
     """The log marginal likelihood of ``group + sign * other``.
 
     ``root`` is left holding the Cholesky factor ``L`` of ``I + G``, and below it ``L^-1 b``.
     """
-    d = root.shape[1]
-    for i in range(d + 1):
-        for j in range(min(i + 1, d)):
-            root[i, j] = group[i, j] + sign * other[i, j] + (i == j)
-    if not factorise(root[:d]):
-        return -np.inf
-    solve_lower(root, root[d])
-    total, determinant = 0.0, 1.0
+    d, total, determinant = root.shape[1], 0.0, 1.0
     for j in range(d):
-        total, determinant = total + root[d, j] ** 2 / 2, determinant * root[j, j]
+        scale = 0.0
+        for i in range(j, d + 1):
+            rest = group[i, j] + sign * other[i, j]
+            for k in range(j):
+                rest -= root[i, k] * root[j, k]
+            if i == j:
+                rest = 1 + max(rest, 0.0)
+                scale, determinant = 1 / np.sqrt(rest), determinant * rest
+            root[i, j] = rest * scale
+        total += root[d, j] ** 2
         if determinant > 1e150:
             total, determinant = total - np.log(determinant), 1.0
-    return total - np.log(determinant)
+    return (total - np.log(determinant)) / 2
 
 
 @compiled
-def _scan(
-    moments: Floats, groups: Floats, group: Ints, partitions: Floats, root: Floats, rng: Random
-) -> None:
+def _scan(moments: Floats, group: Ints, prior: Prior, root: Floats, rng: Random) -> None:
     """Take out each arm in turn, and draw its group from the conditional distribution."""
-    arms = len(group)
+    arms, groups, alone = len(group), _pooled(moments, group), lgamma(1 + prior.evenness)
     sizes, own, joined, odds = np.zeros(arms), np.zeros(arms), np.empty(arms), np.empty(arms)
     count = 0
     for g in group:
@@ -192,26 +204,31 @@ def _scan(
     for a in range(arms):
         home = group[a]
         joined[home], sizes[home] = own[home], sizes[home] - 1
-        add_multiple(groups[home], -1.0, moments[a])
+        _add(groups, home, -1.0, moments, a)
         own[home] = _evidence(groups[home], groups[home], 0.0, root) if sizes[home] else 0.0
         count, new = count - (sizes[home] == 0), home if sizes[home] == 0 else -1
         best = -np.inf
+        odds[:] = 0.0
+        for b in range(arms):
+            odds[group[b]] += prior.affinity[a, b]
         for g in range(arms):
             new = g if new < 0 and sizes[g] == 0 else new
-            odds[g] = -np.inf
             if sizes[g] or g == new:
                 if g != home:
                     joined[g] = _evidence(groups[g], moments[a], 1.0, root)
-                seats = np.log(sizes[g]) if sizes[g] else partitions[count + 1] - partitions[count]
-                odds[g] = joined[g] - own[g] + seats
+                seats = prior.partitions[count + 1] - prior.partitions[count] + alone
+                seats = np.log(sizes[g] + prior.evenness) if sizes[g] else seats
+                odds[g] += joined[g] - own[g] + seats
                 best = max(best, odds[g])
+            else:
+                odds[g] = -np.inf
         to = _choose(odds, best, rng)
-        add_multiple(groups[to], 1.0, moments[a])
+        _add(groups, to, 1.0, moments, a)
         group[a], own[to], sizes[to] = to, joined[to], sizes[to] + 1
         count += sizes[to] == 1
 
 
-@compiled
+@inlined
 def _choose(log_odds: Floats, best: float, rng: Random) -> int:
     total = 0.0
     for g in range(len(log_odds)):
@@ -224,9 +241,7 @@ def _choose(log_odds: Floats, best: float, rng: Random) -> int:
 
 
 @compiled
-def _split_or_merge(
-    moments: Floats, group: Ints, partitions: Floats, root: Floats, rng: Random
-) -> None:
+def _split_or_merge(moments: Floats, group: Ints, prior: Prior, root: Floats, rng: Random) -> None:
     """Pick two arms. Propose to merge their groups or, if they have one, to split it between them.
 
     A split places the other arms one by one, in random order, each by its conditional odds so far
@@ -239,34 +254,56 @@ def _split_or_merge(
         order[i], order[j], used[group[i]] = order[j], order[i], 1
     homes = (group[order[0]], group[order[1]])
     splitting, side = homes[0] == homes[1], np.full(arms, -1)
-    parts, sizes, own = np.zeros((2, *root.shape)), np.zeros(2), np.zeros(2)
-    log_chance = 0.0
-    for i in range(arms):
-        a = int(order[i])
-        if group[a] in homes:
-            first, second = (
-                _evidence(parts[0], moments[a], 1.0, root),
-                _evidence(parts[1], moments[a], 1.0, root),
-            )
-            s = i
-            if i >= 2:
-                lead = second - own[1] - first + own[0] + np.log(sizes[1] / sizes[0])
-                drawn = rng.random() * (1 + np.exp(-lead)) < 1
-                s = int(drawn if splitting else group[a] == homes[1])
-                log_chance -= np.logaddexp(0.0, -lead if s else lead)
-            add_multiple(parts[s], 1.0, moments[a])
-            side[a], sizes[s], own[s] = s, sizes[s] + 1, second if s else first
-
     fewer, spare = splitting - 1, 0
     for g in range(arms):
         fewer, spare = fewer + used[g], spare if used[g] else g
-    gain = own[0] + own[1] - _evidence(parts[0], parts[1], 1.0, root) - log_chance
-    gain += lgamma(sizes[0]) + lgamma(sizes[1]) - lgamma(sizes[0] + sizes[1])
-    gain += partitions[fewer + 1] - partitions[fewer]
-    if accepts(gain if splitting else -gain, rng):
+    parts, sizes, own = np.zeros((2, *root.shape)), np.zeros(2), np.zeros(2)
+    log_chance, bar = 0.0, -np.log(rng.random())
+    if not splitting:  # most merges fail whatever that chance is
+        for a in range(arms):
+            if group[a] in homes:
+                side[a] = s = int(group[a] == homes[1])
+                _add(parts, s, 1.0, moments, a)
+        if _odds_of_split(parts, side, fewer, prior, root) > bar:
+            return
+        parts, side = np.zeros(parts.shape), np.full(arms, -1)
+
+    for i in range(arms):
+        a = int(order[i])
+        if group[a] in homes:
+            first = _evidence(parts[0], moments[a], 1.0, root)
+            second = _evidence(parts[1], moments[a], 1.0, root)
+            s = i
+            if i >= 2:
+                lead = second - own[1] - first + own[0]
+                lead += np.log((sizes[1] + prior.evenness) / (sizes[0] + prior.evenness))
+                for b in order[:i]:
+                    lead += prior.affinity[a, b] * ((side[b] == 1) - (side[b] == 0))
+                drawn = rng.random() * (1 + np.exp(-lead)) < 1
+                s = int(drawn if splitting else group[a] == homes[1])
+                log_chance -= np.logaddexp(0.0, -lead if s else lead)
+            _add(parts, s, 1.0, moments, a)
+            side[a], sizes[s], own[s] = s, sizes[s] + 1, second if s else first
+
+    gain = _odds_of_split(parts, side, fewer, prior, root) - log_chance
+    if (-gain if splitting else gain) < bar:
         for a in range(arms):
             if side[a] == 1:
                 group[a] = spare if splitting else homes[0]
+
+
+@compiled
+def _odds_of_split(parts: Floats, side: Ints, fewer: int, prior: Prior, root: Floats) -> float:
+    """The log posterior odds of two parts against their union, which makes ``fewer`` groups."""
+    odds, first, second = prior.partitions[fewer + 1] - prior.partitions[fewer], 0, 0
+    for a in range(len(side)):
+        first, second = first + (side[a] == 0), second + (side[a] == 1)
+        for b in range(len(side) * (side[a] == 0)):
+            odds -= prior.affinity[a, b] * (side[b] == 1)
+    odds -= _evidence(parts[0], parts[1], 1.0, root) + lgamma(first + second + prior.evenness)
+    for s, size in enumerate((first, second)):
+        odds += _evidence(parts[s], parts[s], 0.0, root) + lgamma(size + prior.evenness)
+    return odds
 
 
 @compiled

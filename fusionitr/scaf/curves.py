@@ -7,7 +7,7 @@ the columns that are already there.
 import numpy as np
 from scipy import sparse
 from scipy.linalg import orth
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.inputs.candidates import Candidates
@@ -17,7 +17,10 @@ from fusionitr.inputs.trial import Trial
 
 MOST_TERMS = 40
 _MOST_CURVED = 100  # covariates, the most influential first
-_LEAST_ODDS = -1.0  # log odds: the sampler weighs a term again, with the groups unknown
+_LEAST_ODDS = -1.0  # log odds
+BENEFIT_OF_DOUBT = 2.5
+"""Added to the log odds that the arms differ in a term, where the sampler will weigh it again. The
+search cannot see that the term might take the place of a straight line; the sampler can."""
 _ENTRIES = 3_000_000  # rows times candidates that are searched
 _VARIANCES = np.array([0.02, 0.1, 0.5])  # of a term's effect over the noise's, equally likely
 
@@ -29,6 +32,7 @@ def find_terms(
     influence: Floats,
     group: Ints | None,
     in_main: bool,
+    benefit: float,
 ) -> dict[Term, float]:
     """New terms, each with the log prior odds that it is a modifier.
 
@@ -42,6 +46,8 @@ def find_terms(
         The arms' likely groups. With None, no term is sought for the arms' effects.
     in_main : bool
         Whether terms are sought for the main effect.
+    benefit : float
+        ``BENEFIT_OF_DOUBT``, or 0.
     """
     trial, covariates = table.trial, len(table.block) - len(table.terms)
     alone = np.flatnonzero(np.bincount(table.block)[table.block[:covariates]] == 1)[1:]
@@ -59,17 +65,22 @@ def find_terms(
     values, found = search.new_part(candidates.values()), dict[Term, float]()
 
     def refined(index: int) -> tuple[float, int, Term, Floats]:
-        """A candidate at its best knots, after its log posterior odds."""
+        """A candidate with each knot at its posterior median, after its log posterior odds."""
         term = candidates.term(index)
         for position in range(len(term.factors)):
             nearby = candidates.moved(term, position)
             options = search.new_part(np.array([each(candidates.X) for each in nearby]))
-            evidence = search.evidence(options).max(axis=0).round(6)
-            term = nearby[best := int(evidence.argmax())]
-        return evidence[best] + candidates.log_odds[index], index, term, options[best]
+            evidence = search.evidence(options, wary=False).max(axis=0).round(6)
+            evidence[np.abs(options).max(axis=1) < 1e-9] = -np.inf  # these add nothing
+            term = nearby[median := int(np.searchsorted(softmax(evidence).cumsum(), 0.5))]
+        return evidence.max() + candidates.log_odds[index], index, term, options[median]
 
-    while len(values) and len(found) < room:
-        odds = (search.evidence(values).max(axis=0) + candidates.log_odds).round(6)
+    for _ in range(min(room, len(values))):
+        evidence = search.evidence(values).round(6)
+        best = evidence.max(axis=0)
+        differing = best - np.maximum(evidence[0], 0) * in_main
+        odds = np.maximum(best, (differing + benefit) * (differing > 0)) + candidates.log_odds
+        odds = np.where(best > 0, odds.round(6), -np.inf)
         if odds.max() < _LEAST_ODDS:
             break
         # A kind's best candidate may overtake another's once its knots are refined.
@@ -108,19 +119,20 @@ class _Search:
         """Candidates, less what the present columns explain, in units of their own spread."""
         values = values * self.root
         values -= np.outer(values @ self.root / (self.root @ self.root), self.root)
-        size = np.sqrt(np.einsum("ci,ci->c", values, values) / len(self.root))
+        size = np.sqrt(np.einsum("ci,ci->c", values, values) / self.frequency.sum())
         values -= (values @ self.basis.T) @ self.basis
         values /= np.where(size > 0, size, np.inf)[:, None]
         return values
 
-    def evidence(self, values: Floats) -> Floats:
+    def evidence(self, values: Floats, wary: bool = True) -> Floats:
         """The log Bayes factor of each candidate, with a slope for each part of each partition.
 
-        A part's score is discounted if its own residuals show it to be noisier than assumed.
+        If ``wary``, a part's score is discounted where its residuals are larger than assumed. That
+        tells whether a term is there, but not which: a strong one leaves such residuals itself.
         """
         squares = values.T**2
         score, precision = (self.arms * self.residual) @ values.T, self.arms @ squares
-        noise = (self.arms * (self.residual**2 / self.frequency)) @ squares
+        noise = (self.arms * (self.residual**2 / self.frequency)) @ squares if wary else precision
         found = []
         for parts in self.partitions:
             s, p, v = parts @ score, parts @ precision, _VARIANCES[:, None, None]

@@ -58,6 +58,12 @@ class Hierarchy:
         return found[len(found) // 2] if found else min(self.path, key=lambda s: s.lam)
 
 
+def together(partitions: Ints) -> Floats:
+    """For each pair of arms, the share of these partitions that put them in one group."""
+    by_arm = np.ascontiguousarray(partitions.T, dtype=np.int16)
+    return np.array([(by_arm == own).mean(axis=1) for own in by_arm])
+
+
 @dataclass(frozen=True, eq=False)
 class Belief:
     """What the averaging model adds to a fit: its posterior's spread."""
@@ -69,8 +75,7 @@ class Belief:
     @cached_property
     def together(self) -> Floats:
         """(M, M): the probability that two arms share a group."""
-        by_arm = np.ascontiguousarray(self.partitions.T, dtype=np.int16)
-        return np.array([(by_arm == own).mean(axis=1) for own in by_arm])
+        return together(self.partitions)
 
     def support(self, tree: ClusterTree) -> list[float]:
         """For each merge of the tree, the probability that all its arms share a group."""

@@ -1,7 +1,7 @@
-"""How much each row is worth, where noise is unequal, heavy-tailed or shared within subjects.
+"""How much each row is worth, where noise is unequal or heavy-tailed.
 
-A weight belongs to a whole arm, band of a covariate or subject, and never to one row for its own
-outcome. The fit therefore follows the mean, however skewed the noise is.
+A weight goes by a row's arm and covariates, and never by its own outcome alone. The fit therefore
+follows the mean, however skewed the noise is.
 """
 
 import numpy as np
@@ -9,7 +9,6 @@ from scipy.special import chdtrc, chdtri
 
 from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.inputs.table import Table
-from fusionitr.inputs.trial import Trial
 
 _LEVEL = 0.01  # the chance that equal noise is taken for unequal
 _EDGES = np.array([0.1, 0.3, 0.5, 0.7, 0.9, 0.97]) + 1e-7  # quantiles that cut a number into bands
@@ -21,7 +20,7 @@ def precisions(table: Table, residual: Floats, main: Floats, influence: Floats) 
     """One over each row's relative variance, given the residuals and the main effect's values."""
     columns = np.append(0, 1 + np.argsort(-influence[1:], kind="stable")[:_MOST_COLUMNS])
     variance = _variances(table, residual, main, columns[1:])
-    variance *= _tails(table, residual**2 / variance, columns)[table.trial.arm]
+    variance *= _tails(table, residual**2 / variance, columns)
     return 1 / variance / np.average(1 / variance, weights=table.trial.weight)
 
 
@@ -63,19 +62,21 @@ def _variances(table: Table, residual: Floats, main: Floats, columns: Ints) -> F
 
 
 def _tails(table: Table, squares: Floats, columns: Ints) -> Floats:
-    """For each arm, how far a slope's sandwich variance exceeds what normal noise would give.
+    """Variances that rise with the rows' leverage on a slope, enough to match its sandwich's.
 
-    An arm whose fit rests on a few extreme outcomes keeps that fit, and counts for less.
+    The sandwich is taken at its lower confidence bound, so normal noise changes nothing. A slope
+    that rests on a few extreme outcomes then counts for no more than chance could make it.
     """
-    weight, factors = table.trial.weight, np.ones(table.trial.n_arms)
+    weight, factors = table.trial.weight, np.ones(len(squares))
     squares = squares / max(np.average(squares, weights=weight), 1e-300)
-    for a, rows in enumerate(table.rows):
+    for rows in table.rows:
         leverage = table.dense(rows, columns) ** 2
+        leverage = leverage[:, leverage.any(axis=0)]
         total, observed = weight[rows] @ leverage, (weight * squares)[rows] @ leverage
-        df = total[total > 0] ** 2 / (weight[rows] @ leverage**2)[total > 0]
-        ratios = observed[total > 0] / total[total > 0]
-        beyond = ratios * df > chdtri(df, _LEVEL / len(columns))
-        factors[a] = ratios[beyond].max(initial=1.0)
+        fourth = weight[rows] @ leverage**2
+        df = total**2 / fourth
+        least = observed * df / chdtri(df, _LEVEL / len(columns))
+        factors[rows] += (leverage * (least - total) / fourth).max(axis=1, initial=0.0)
     return factors
 
 
@@ -90,40 +91,3 @@ def _levene(code: Ints, size: Floats, weight: Floats) -> tuple[float, int]:
 def overdispersion(residual: Floats, mean: Floats, weight: Floats) -> Floats:
     """The variance ``1 + k * mean`` of a count's Pearson residual, with ``k`` by the moments."""
     return 1 + mean * max(float((weight * mean) @ (residual**2 - 1) / (weight @ mean**2)), 0.0)
-
-
-def cells(trial: Trial) -> Ints | None:
-    """A code for each row's subject and arm, if some subject has an arm more than once."""
-    if trial.subject is None:
-        return None
-    cell = np.unique(trial.subject * trial.n_arms + trial.arm, return_inverse=True)[1]
-    return cell if np.bincount(cell, trial.copies).max() > 1 else None
-
-
-def discount(trial: Trial, cell: Ints, residual: Floats, information: Floats) -> Floats:
-    """The mean of a cell's ``m`` rows, with correlation rho, is worth ``m / (1 + (m - 1) rho)``.
-
-    An analysis of variance gives rho, with the means of the arms taken out, and those of subjects
-    who had several arms. It is moved by one standard error: up if each subject had one arm, and
-    otherwise down, since the discount also weakens what is learned within a centre.
-    """
-    assert trial.subject is not None
-    weight, size = trial.copies * information, np.bincount(cell, trial.copies)
-    df, crossed = len(size) - trial.n_arms, len(size) > trial.subject.max() + 1
-    factors = [trial.arm]
-    if crossed:  # a subject with one arm keeps its mean
-        subject_of_cell = np.zeros(len(size), np.intp)
-        subject_of_cell[cell] = trial.subject
-        several = np.bincount(subject_of_cell) > 1
-        factors.append(np.where(several[trial.subject], 1 + trial.subject, 0))
-        df -= int(several.sum() - several.all())
-    for code in factors:
-        means = np.bincount(code, weight * residual) / np.maximum(np.bincount(code, weight), 1e-300)
-        residual = residual - means[code]
-    noise = weight @ (information * residual**2) / weight.sum()
-    if df <= 0 or noise <= 0:
-        return np.ones(len(cell))
-    between = np.sum(np.bincount(cell, weight * residual) ** 2 / np.bincount(cell, weight)) / df
-    error = np.sqrt(2 / df) * (-1 if crossed else between / noise)
-    rho = np.clip((between / noise - 1 + error) / (size.mean() - 1), 0, 1)
-    return np.asarray(1 / (1 + rho * (size - 1))[cell])

@@ -43,7 +43,7 @@ def run(trial: Trial, settings: Settings, rng: np.random.Generator) -> Analysis:
     outcome = Outcome.of(trial, settings.loss, settings.horizon)
     averaging = not settings.for_the_path
     folds = 5 if isinstance(settings.cv, Integral) else settings.cv
-    propensities = estimate_propensity(trial, settings.propensity_model, folds, rng.spawn(1)[0])
+    propensities = estimate_propensity(trial, settings.propensity_model, folds, random_state=0)
     received, given = propensities.received, trial.rows
     slipped = slips(trial) if averaging and outcome.loss is LeastSquares else given[:0]
     if len(slipped):

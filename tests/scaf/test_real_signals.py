@@ -126,6 +126,31 @@ def test_drift_in_an_adaptive_trial_is_not_taken_for_an_effect():
     assert (model.balanced_, len(model.groups_)) == (True, 1)
 
 
+def screen(shared, seed=0, lines=150):
+    """Every line meets seven drugs of three classes, and only the first class has a biomarker."""
+    rng, kind = np.random.default_rng(seed), np.array([0, 0, 0, 1, 1, 1, 2])
+    X = pd.DataFrame(rng.random((lines, 25)) < 0.3).add_prefix("gene")
+    y = np.outer(X["gene0"], kind == 0) + rng.normal(0, 0.4, (lines, 7))
+    y += shared * rng.normal(size=(lines, 3))[:, kind]
+    line, drug = np.indices(y.shape).reshape(2, -1)
+    return fit(X.iloc[line].reset_index(drop=True), y.ravel(), drug, subject=line)
+
+
+def test_noise_that_a_class_of_drugs_shares_shows_the_class_and_makes_no_biomarkers():
+    model = screen(shared=0.8)
+    assert model.groups_ == [[0, 1, 2], [3, 4, 5], [6]]
+    assert model.modifier_probability_["gene0"] > 0.99
+    assert model.modifier_probability_.drop("gene0").mean() < 0.25
+    assert screen(shared=0.0).groups_ == [[0, 1, 2], [3, 4, 5, 6]]
+
+
+def test_a_strong_square_is_not_taken_for_a_window():
+    rng = np.random.default_rng(3)
+    X, arm = pd.DataFrame({"z": rng.uniform(-2, 2, 900)}), rng.choice(3, 900, p=[0.2, 0.3, 0.5])
+    model = fit(X, 3 * (arm - 1) * X["z"] ** 2 + rng.normal(size=900), arm)
+    assert [factor.shape for factor in model.rule_.terms[0].factors] == ["square"]
+
+
 @pytest.mark.parametrize(
     ("name", "best"), [("STAR, mathematics", "small"), ("colon, death", "Lev+5FU")]
 )

@@ -6,7 +6,7 @@ from scipy.special import gammaln
 
 from fusionitr.inputs.table import Table
 from fusionitr.inputs.trial import as_trial
-from fusionitr.scaf.averaging.prior import ONE_GROUP, partition_weights
+from fusionitr.scaf.averaging.prior import EVENNESS, partition_weights
 from fusionitr.scaf.averaging.rows import Layout
 from validation.sampler import calibration, enumeration, from_the_prior, partitions
 
@@ -25,9 +25,10 @@ def test_its_probabilities_are_calibrated_under_its_own_prior():
 
 def test_the_prior_on_partitions_sums_to_one():
     weights = partition_weights(6)
-    chances = [np.exp(weights[max(g) + 1] + gammaln(np.bincount(g)).sum()) for g in partitions(6)]
+    sizes = [np.bincount(g) for g in partitions(6)]
+    chances = [np.exp(weights[len(own)] + gammaln(own + EVENNESS).sum()) for own in sizes]
     assert len(chances) == 203
-    np.testing.assert_allclose([sum(chances), chances[0]], [1, ONE_GROUP])
+    np.testing.assert_allclose([sum(chances), chances[0]], [1, 1 / 7])
 
 
 def test_triangular_roots_have_the_rows_sums_of_products():

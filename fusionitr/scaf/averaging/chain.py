@@ -11,9 +11,9 @@ from fusionitr.kernels.gibbs import Record, run_chain
 from fusionitr.kernels.gibbs_model import FLAT, NOISE, Data, Prior, State
 from fusionitr.scaf.averaging.rows import Layout
 
-LEAST_SWEEPS, MOST_SWEEPS = 200, 8_000
+LEAST_SWEEPS, MOST_SWEEPS = 200, 16_000
 """A chain can afford as many sweeps as read ``_READINGS`` numbers in all, within these bounds."""
-_READINGS = 2e7
+_READINGS = 3e7
 _PARTITION_WORK = 60_000.0  # multiplications that the partition's step may take, a sweep, at least
 _DRAWS = 200
 _MOST_DRAWN = 4_000_000  # numbers
@@ -52,6 +52,19 @@ class Posterior:
     @property
     def coef(self) -> Floats:
         return self.main[:, None] + self.effect
+
+    def joined(self, later: "Posterior") -> "Posterior":
+        """This run and the next, which is as long, as one."""
+        return Posterior(
+            (self.main + later.main) / 2,
+            (self.effect + later.effect) / 2,
+            (self.subjects + later.subjects) / 2,
+            np.concatenate([self.modifying, later.modifying]),
+            (self.noise + later.noise) / 2,
+            np.concatenate([self.groups, later.groups]),
+            np.concatenate([self.spreads, later.spreads]),
+            np.concatenate([self.draws, later.draws])[::2],
+        )
 
     @cached_property
     def modifies(self) -> Floats:

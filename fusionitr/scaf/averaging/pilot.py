@@ -17,11 +17,11 @@ from fusionitr.losses import LeastSquares
 from fusionitr.propensity import balancing_weights
 from fusionitr.propensity.misfit import assigned_by_more, weights_matter
 from fusionitr.propensity.strata import randomisation_strata
-from fusionitr.scaf import noise
+from fusionitr.scaf import noise, subjects
 from fusionitr.scaf.averaging.chain import Chain, Posterior
 from fusionitr.scaf.averaging.prior import covariate_odds, make_prior
 from fusionitr.scaf.averaging.rows import Layout
-from fusionitr.scaf.curves import find_terms
+from fusionitr.scaf.curves import BENEFIT_OF_DOUBT, find_terms
 from fusionitr.scaf.outcome import Outcome
 from fusionitr.scaf.settings import Settings
 
@@ -44,11 +44,11 @@ class Pilot:
         self.by_slopes = settings.group_by == "slopes"
         self.curved_main = settings.main_effect == "auto"
         self.curved_effects = settings.effects == "auto"
+        self.benefit = 0.0 if settings.for_the_path else BENEFIT_OF_DOUBT
         self.table = Table.of(trial, outcome.unit_free)
         self.log_odds = covariate_odds(self.table) + (0.0 if settings.screening else np.inf)
         self.frequency, self.precision = trial.weight, np.ones(len(trial))
-        self.cell = noise.cells(trial)
-        self.discount = np.ones(len(trial))
+        self.discount, self.affinity = np.ones(len(trial)), np.zeros((trial.n_arms,) * 2)
         self.eta, self.offset = outcome.start(), np.zeros(len(trial))
         self.response, self.information = outcome.working(self.eta)
         variance = float(np.cov(self.response, ddof=0, aweights=trial.weight))
@@ -77,7 +77,8 @@ class Pilot:
         rows = float(np.sum(self.frequency * self.discount))
         data = self.chain.layout.data(self.response - self.offset, self.weight, rows)
         scale = (self.unit, self.outcome.has_dispersion)
-        return data, make_prior(self.table, self.log_odds, *scale, self.by_slopes)
+        prior = make_prior(self.table, self.log_odds, *scale, self.by_slopes)
+        return data, prior._replace(affinity=self.affinity[np.ix_(*[self.table.arms] * 2)])
 
     def fitted(self, posterior: Posterior) -> Floats:
         return self.table.predictor(posterior.coef) + posterior.subjects + self.offset
@@ -105,12 +106,20 @@ class Pilot:
         if self.outcome.loss is not LeastSquares:
             self.response, self.information = self.outcome.working(self.eta)
             moved = float(np.sqrt(np.average(step**2, weights=self.weight) / self.unit))
-        if self.cell is not None:
-            before, residual = self.discount, self.response - self.eta
-            self.discount = noise.discount(trial, self.cell, residual, self.information)
-            worth = trial.weight @ self.discount / (trial.weight @ before)
-            moved = max(moved, abs(float(np.log(worth))) / 2)
+        if trial.subject is not None:
+            moved = max(moved, self._weigh_subjects())
         return moved
+
+    def _weigh_subjects(self) -> float:
+        """Revise discounts and affinities. Returns the change in the log of a standard error."""
+        trial, cluster = self.outcome.trial, self.posterior.groups[-1]
+        before, residual = trial.weight @ self.discount, self.response - self.eta
+        self.discount = np.minimum(
+            subjects.discount(trial, np.arange(trial.n_arms), residual, self.information),
+            subjects.discount(trial, cluster, residual, self.information),
+        )
+        self.affinity = subjects.affinity(trial, cluster, residual * np.sqrt(self.information))
+        return abs(float(np.log(trial.weight @ self.discount / before))) / 2
 
     def _add_terms(self) -> bool:
         in_main, in_effects = self.curved_main, self.curved_effects
@@ -119,7 +128,8 @@ class Pilot:
         posterior, weight = self.posterior, self.weight / self.posterior.noise
         group = posterior.groups[-1] if in_effects else None
         residual = self.response - self.eta
-        found = find_terms(self.table, residual, weight, posterior.influence, group, in_main)
+        sought = (group, in_main, self.benefit)
+        found = find_terms(self.table, residual, weight, posterior.influence, *sought)
         if found:
             self.table = self.table.with_terms(list(found))
             odds = list(found.values()) if in_effects else [-np.inf] * len(found)

@@ -7,23 +7,23 @@ from fusionitr.inputs.arrays import Floats
 from fusionitr.inputs.table import Table
 from fusionitr.kernels.gibbs_model import LogNormal, Prior
 
-ONE_GROUP = 0.42
-"""The probability that all arms share a centre. If not, a Chinese restaurant process seats them"""
-CONCENTRATION = LogNormal(1.0, np.log(0.3), 1.4)
-"""with this concentration times the root of the number of arms, and makes two groups or more."""
-SHARE = (0.5, 1.0)
+FEWNESS, EVENNESS = 2.0, 2.0
+"""Unless all arms share a centre, there are ``k`` with probability proportional to ``k**-FEWNESS``.
+Arms pick among them by Dirichlet(``EVENNESS``) shares, and use two or more (Miller and Harrison,
+2018)."""
+SHARE = (1.0, 1.5)
 """The beta prior of the share of the covariates that are modifiers."""
-INTERCEPT = LogNormal(0.7, np.log(0.3**2), 2.0)
-"""The variance of the groups' intercepts."""
+INTERCEPT = LogNormal(0.95, np.log(1.5), 1.3)
+"""The variance of the groups' intercepts, over the modifiers' level."""
 LEVELS = LogNormal(0.05, np.log(0.2**2), 2.0)
 """The further variance of the intercepts of a group's arms."""
-FRACTION = LogNormal(0.25, np.log(0.05), 1.0)
+FRACTION = LogNormal(0.5, np.log(0.3), 1.5)
 """The variance of the arms' deviations, over that of the centres."""
 STRAYS = (0.03, 10.0)
 """The beta prior of the share of deviations that have the centres' variance as well."""
-MODIFIER_LEVEL, MODIFIER_SD = LogNormal(1.0, np.log(0.2**2), 2.0), 0.7
+MODIFIER_LEVEL, MODIFIER_SD = LogNormal(1.0, np.log(0.04), 1.3), 1.0
 """The level around which the variances of the modifiers' centres lie, and their log's spread."""
-MAIN_LEVEL, MAIN_SD = LogNormal(1.0, np.log(0.1**2), 2.5), 3.5
+MAIN_LEVEL, MAIN_SD = LogNormal(1.0, np.log(0.1**2), 2.5), 4.0
 """The same for the main effect, in which one covariate may dwarf all others."""
 NOISE_ROWS = 2.0
 """The prior of the noise's variance is worth this many rows."""
@@ -43,13 +43,15 @@ def make_prior(
 
     intercept, levels = INTERCEPT, LEVELS
     if by_slopes:
-        intercept, levels = intercept._replace(chance=0.0), intercept
+        intercept, levels = intercept._replace(chance=0.0), levels._replace(chance=0.9)
     return Prior(
         partitions=partition_weights(table.trial.n_arms),
+        evenness=EVENNESS,
+        affinity=np.zeros((table.trial.n_arms,) * 2),
         log_odds=log_odds,
         covariates=len(table.covariates) - len(table.terms) - 1,
         share=SHARE,
-        intercept=scaled(intercept),
+        intercept=intercept,
         levels=scaled(levels),
         fraction=FRACTION,
         strays=STRAYS,
@@ -70,20 +72,30 @@ def covariate_odds(table: Table) -> Floats:
     return np.asarray(np.log(variance / variance[min(1, len(variance) - 1) :].mean()))
 
 
+def one_cluster(arms: int) -> float:
+    """The probability that all arms share a centre."""
+    return 1 / (arms + 1)
+
+
 def partition_weights(arms: int) -> Floats:
-    """For each number of groups K, the log of the mean of ``c**K Gamma(c) / Gamma(c + M)``.
+    """For each number of clusters K, the log of a partition's weight.
 
-    The mean is over the concentration ``c``, and is rescaled to give one group its own probability.
-    A partition's prior probability is this weight times ``Gamma(size)`` for each group.
+    Its prior probability is that weight times ``Gamma(size + e)`` for each cluster, where ``e`` is
+    the evenness. The weight is the mean over the number of centres ``k`` of
+    ``k! / (k - K)! * Gamma(k e) / Gamma(k e + M) / Gamma(e)**K``, rescaled to give one cluster its
+    own probability.
 
-    >>> weight = np.exp(partition_weights(3))  # three arms have five partitions
-    >>> round(2 * weight[1] + 3 * weight[2] + weight[3], 9).item()
+    >>> from scipy.special import gamma
+    >>> weight, seats = np.exp(partition_weights(3)), gamma(np.arange(4) + EVENNESS)
+    >>> chances = weight[1:] * [seats[3], seats[2] * seats[1], seats[1] ** 3]
+    >>> round(chances @ [1, 3, 1], 9).item()  # three arms have five partitions
     1.0
     """
-    z, groups = np.linspace(-6, 6, 49), np.arange(arms + 1)[:, None]
-    c = np.sqrt(arms) * np.exp(CONCENTRATION.mean + CONCENTRATION.sd * z)
-    mass = -(z**2) / 2 - logsumexp(-(z**2) / 2)
-    weights = logsumexp(mass + groups * np.log(c) + gammaln(c) - gammaln(c + arms), axis=1)
-    weights += np.log((1 - ONE_GROUP) / (1 - np.exp(weights[1] + gammaln(arms))))
-    weights[1] = np.log(ONE_GROUP) - gammaln(arms)
+    k, used, e = np.arange(2, 20 * arms), np.arange(arms + 1)[:, None], EVENNESS
+    mass = -FEWNESS * np.log(k) - logsumexp(-FEWNESS * np.log(k))
+    ways = gammaln(k + 1) - gammaln(np.maximum(k - used + 1, 0))
+    weights = logsumexp(mass + ways + gammaln(k * e) - gammaln(k * e + arms) - used * gammaln(e), 1)
+    one = one_cluster(arms)
+    weights += np.log((1 - one) / (1 - np.exp(weights[1] + gammaln(arms + e))))
+    weights[1] = np.log(one) - gammaln(arms + e)
     return np.asarray(weights)

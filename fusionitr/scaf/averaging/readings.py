@@ -11,31 +11,45 @@ from fusionitr.losses import LeastSquares
 from fusionitr.penalties import PairwiseFusion
 from fusionitr.scaf.averaging.chain import Posterior
 from fusionitr.scaf.averaging.pilot import Pilot
-from fusionitr.scaf.fit import Belief, Fit, Hierarchy
+from fusionitr.scaf.averaging.prior import one_cluster
+from fusionitr.scaf.fit import Belief, Fit, Hierarchy, together
 from fusionitr.scaf.settings import Settings
 from fusionitr.solvers import lambda_grid, solve_path
 
 LOOSE = 1 / 3
 """Arms that share a centre are no group if deviations make up more than this of all differences."""
-FALSE_MERGE = 0.3
+FALSE_MERGE = 0.2
 """The cost of putting two unlike arms in one group. Parting two like ones costs 1 less this."""
 NEGLIGIBLE = 0.1
 """Tied arms differ by less than this share of the typical difference, and one standard error."""
-UNUSED = 0.002
-"""The share of the effects' variance that the rule gives up, so as to need fewer covariates."""
-SWEEPS = 1_000
-_DOUBT = 2.5  # over the root of the sweeps, some three Monte Carlo errors of a probability
+UNUSED, SURE = 0.002, 0.9
+"""The share of the effects' variance that the rule gives up, so as to need fewer covariates, and
+the probability above which a modifier is kept however small it is."""
+SWEEPS = 2_000
 _TREE_COLUMNS = 12
 
 
 def average(pilot: Pilot, settings: Settings, rng: np.random.Generator) -> Fit:
-    """Sample the posterior, and read it."""
-    table, (posterior, belief) = pilot.table, _sample(pilot, rng)
-    fitted = pilot.fitted(posterior)
+    """Sample the posterior and read it. The chain doubles until its quarters agree on the cut."""
+    table, chain, (data, prior) = pilot.table, pilot.chain, pilot.problem()
+    sweeps = min(SWEEPS, chain.affordable)
+    chain.run(data, prior, sweeps // 10, rng)
+    posterior = chain.run(data, prior, sweeps, rng)
+    while True:
+        partitions, fitted = groups_by_sweep(posterior, pilot.by_slopes), pilot.fitted(posterior)
+        hierarchy = _hierarchy(pilot, posterior, fitted, settings)
+        cuts = {_least(_expected_losses(hierarchy, part)) for part in np.array_split(partitions, 4)}
+        if len(cuts) == 1 or 2 * len(partitions) > chain.affordable:
+            break
+        posterior = posterior.joined(chain.run(data, prior, len(partitions), rng))
 
-    hierarchy = _hierarchy(pilot, posterior, fitted, settings)
-    tuning = _expected_losses(hierarchy, belief.together)
-    count = settings.n_groups or tuning["n_groups"][tuning["score"].round(9)[::-1].idxmin()]
+    modifies = (posterior.modifying @ table.membership.T > 0).mean(axis=0)
+    belief = Belief(partitions, modifies, posterior.draws)
+    scores = _expected_losses(hierarchy, partitions)
+    tuning = pd.DataFrame(
+        {"lam": hierarchy.tree.heights, "n_groups": hierarchy.counts, "score": scores}
+    )
+    count = settings.n_groups or hierarchy.counts[_least(scores)]
     hierarchy = hierarchy.with_cut(count)
     labels = hierarchy.cut(count)
 
@@ -56,24 +70,6 @@ def average(pilot: Pilot, settings: Settings, rng: np.random.Generator) -> Fit:
         "fixed number of groups" if settings.n_groups else "expected loss under the posterior",
         belief=belief,
     )
-
-
-def _sample(pilot: Pilot, rng: np.random.Generator) -> tuple[Posterior, Belief]:
-    """Run the chain, and then for longer if Monte Carlo error could change the groups."""
-    chain, (data, prior) = pilot.chain, pilot.problem()
-
-    def run(sweeps: float) -> tuple[Posterior, Belief]:
-        posterior = chain.run(data, prior, int(min(sweeps, chain.affordable)), rng)
-        modifies = (posterior.modifying @ pilot.table.membership.T > 0).mean(axis=0)
-        partitions = groups_by_sweep(posterior, pilot.by_slopes)
-        return posterior, Belief(partitions, modifies, posterior.draws)
-
-    chain.run(data, prior, min(SWEEPS, chain.affordable) // 10, rng)
-    posterior, belief = run(SWEEPS)
-    # How near the closest call is, among the merges of the arms by their mean probabilities.
-    merges = 1 - linkage(squareform(1 - belief.together, checks=False), "average")[:, 2]
-    needed = (_DOUBT / max(abs(merges - FALSE_MERGE).min(), 1e-3)) ** 2
-    return run(needed) if min(needed, chain.affordable) > 2 * SWEEPS else (posterior, belief)
 
 
 def groups_by_sweep(posterior: Posterior, by_slopes: bool) -> Ints:
@@ -106,20 +102,31 @@ def _hierarchy(pilot: Pilot, posterior: Posterior, fitted: Floats, settings: Set
     return Hierarchy(solve_path(loss, penalty, lams, settings.solver))
 
 
-def _expected_losses(hierarchy: Hierarchy, together: Floats) -> pd.DataFrame:
-    """For each cut of the tree, the expected cost of a pair of arms (Binder's loss)."""
-    tree, pairs = hierarchy.tree, len(together) * (len(together) - 1)
-    merging, parting = FALSE_MERGE * (1 - together), (1 - FALSE_MERGE) * together
-    costs = [np.where(cut[:, None] == cut, merging, parting).sum() / pairs for cut in tree.levels]
-    return pd.DataFrame({"lam": tree.heights, "n_groups": hierarchy.counts, "score": costs})
+def _expected_losses(hierarchy: Hierarchy, partitions: Ints) -> Floats:
+    """For each cut of the tree, the expected cost of a pair of arms (Binder's loss).
+
+    A split costs more if all arms are alike, by the prior odds against that. It then takes evidence
+    to part any arms, and not just the prior's doubt.
+    """
+    chances, arms = together(partitions), partitions.shape[1]
+    alike = np.mean((partitions == partitions[:, :1]).all(axis=1))
+    further = alike * (1 / one_cluster(arms) - 2)
+    merging, parting = FALSE_MERGE * (1 - chances), (1 - FALSE_MERGE) * (chances + further)
+    costs = [np.where(cut[:, None] == cut, merging, parting).sum() for cut in hierarchy.tree.levels]
+    return np.array(costs) / (arms * (arms - 1))
+
+
+def _least(losses: Floats) -> int:
+    """The coarsest cut with the least loss."""
+    return len(losses) - 1 - int(losses.round(9)[::-1].argmin())
 
 
 def _without_negligible_blocks(table: Table, posterior: Posterior) -> Floats:
-    """The posterior mean, with the least of the unlikely modifiers held at their means."""
+    """The posterior mean, with the least of the doubtful modifiers held at their means."""
     effect = posterior.effect
     spread, whole = table.spread(effect, table.by_block), np.mean(table.distances(effect) ** 2) / 2
-    unlikely = np.flatnonzero(posterior.modifies <= 0.5)
-    order = unlikely[np.argsort(spread[unlikely], kind="stable")]
+    doubtful = np.flatnonzero(posterior.modifies <= SURE)
+    order = doubtful[np.argsort(spread[doubtful], kind="stable")]
     unused = order[np.cumsum(spread[order]) <= UNUSED * whole]
     dropped = np.isin(table.block, unused) & (table.block > 0)
     kept = np.where(dropped[:, None], 0.0, effect)
