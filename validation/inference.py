@@ -28,7 +28,7 @@ from fusionitr.inputs.arrays import Bools, Floats, Ints
 from fusionitr.inputs.trial import as_trial
 from validation.harness import Study, options
 
-FIRST_SEED, ROWS, HORIZON, ALPHA = 30_000, 500, 2.0, 0.05
+FIRST_SEED, ROWS, HORIZON, ALPHA = 50_000, 500, 2.0, 0.05
 SIDE = np.repeat([-0.5, 0.5], 5)
 
 
@@ -209,7 +209,8 @@ def main() -> None:
         (errors, args.runs, ["none"]),
         (errors, args.runs, ["0.4"]),
         (equivalence, args.runs, ["0.8"]),
-        (power, args.power_runs, ["0.8", "0.8 in a slope"]),
+        (power, args.power_runs, ["0.8"]),
+        (power, args.power_runs // 10, ["0.8 in a slope"]),
     ):
         seeds = range(FIRST_SEED, FIRST_SEED + (min(count, 2) if args.quick else count))
         if tasks := list(product(KINDS, gaps, seeds)):

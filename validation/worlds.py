@@ -178,6 +178,37 @@ class Screen(Family):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Panel(Family):
+    """Every subject meets every arm, and the arms of a group share most of a subject's noise.
+
+    The covariates are marks, present in 1% to 30% of subjects. Each group answers strongly to two,
+    and its effect on their carriers varies from half to one and a half times the mean.
+    """
+
+    sizes: tuple[int, ...] = (4, 3, 3, 2, 2, 1, 1)
+    marks: int = 60
+    effect: float = 1.0  # root mean square of a mark's effect, which has exponential tails
+
+    def sample(self, n: int, random_state: int) -> Sample:
+        rng, groups = np.random.default_rng(random_state), len(self.sizes)
+        group = rng.permutation(np.repeat(np.arange(groups), self.sizes))
+        centres = np.zeros((groups, 1 + self.marks))
+        for centre in centres:
+            centre[1 + rng.choice(self.marks, 2)] = rng.exponential(self.effect / np.sqrt(2), 2)
+        world = World(centres[group], None, _flat, self._patients)
+        X = world.patients(n // len(group), rng)
+        answer = world.means(X) * rng.uniform(0.5, 1.5, (len(X), groups))[:, group]
+        shared = rng.normal(0, 0.5, (len(X), 1)) + rng.normal(0, 0.7, (len(X), groups))[:, group]
+        y = answer + shared + rng.normal(0, 0.5, answer.shape)
+        subject, arm = np.indices(y.shape).reshape(2, -1)
+        rows = X.iloc[subject].reset_index(drop=True)
+        return Sample(rows, y.ravel(), arm + 1, None, world, subject)
+
+    def _patients(self, rng: np.random.Generator, n: int, p: int) -> Floats:
+        return 1.0 * (rng.random((n, p)) < np.geomspace(0.3, 0.01, p))
+
+
+@dataclass(frozen=True, kw_only=True)
 class Fixed(Family):
     """The same world for every seed."""
 
@@ -252,6 +283,7 @@ CLUSTERED = {
     "centres of 20 patients": Recipe(effect=0.5, subjects=Subjects(20)),
     "five arms a subject": Recipe(n=1000, effect=0.5, subjects=Subjects(5, same_covariates=True)),
     "one arm a subject": replace(_TWELVE, subjects=Subjects(5, 1.0, True, same_arm=True)),
+    "every arm a subject": Panel(n=4800),
 }
 
 DENSE = {
@@ -268,5 +300,5 @@ TRAPS = {
 NO_EFFECT_BY_OUTCOME = {
     name: replace(recipe, sizes=(sum(recipe.sizes),), effect=0.0)
     for name, recipe in (OUTCOMES | MISSING | CLUSTERED).items()
-    if not recipe.crossing
+    if isinstance(recipe, Recipe) and not recipe.crossing
 }

@@ -1,6 +1,6 @@
 """The default estimator away from the paper's scenarios, in the worlds of ``validation.worlds``.
 
-Its priors were chosen on seeds below 1,000; this study uses those from 30,000. With ``--release``,
+Its priors were chosen on seeds below 1,000; this study uses those from 50,000. With ``--release``,
 each run is paired with ``SCAF()`` of another checkout.
 """
 
@@ -20,7 +20,7 @@ from fusionitr.penalties import Penalty
 from validation import worlds
 from validation.harness import Study, options
 from validation.release import Release
-from validation.rivals import ESTIMATORS, Limit
+from validation.rivals import ESTIMATORS, Limit, UnknownKnots
 
 WEAK = {f"effect {e}": worlds.Recipe(effect=e) for e in (0.8, 0.4, 0.25, 0.15, 0.08)}
 NEAR = "nearly alike within groups"
@@ -82,13 +82,16 @@ def parts(release: dict[str, Any]) -> dict[str, tuple[dict[str, Any], dict[str, 
     others = worlds.CLUSTERED | worlds.DENSE | worlds.TRAPS
     linear = {k: worlds.WORLDS[k] for k in ("no two arms alike", NEAR, "weak effects")}
     linear["effect 0.8"] = WEAK["effect 0.8"]
+    jumps = {k: worlds.CURVED[k] for k in ("step effect", "window effect")}
     doses = {"linear dose response": worlds.Fixed(n=600, world=World(_SLOPES))}
     return {
-        "weak": (default | release | ridge, WEAK, 60),
-        "worlds": (default | release | ridge, worlds.WORLDS, 30),
-        "others": (default | release | ridge, others, 12),
+        "weak": (default | release | ridge, WEAK, 200),
+        "worlds": (default | release | ridge, worlds.WORLDS, 40),
+        "others": (default | release | ridge, others, 20),
         "no effect": (imputing, null, 100),
-        "outcomes": (default | release | forest | oracle, worlds.OUTCOMES | worlds.CURVED, 16),
+        "outcomes": (default | release | oracle, worlds.OUTCOMES | worlds.CURVED, 80),
+        "forest": (default | forest, worlds.OUTCOMES | worlds.CURVED, 16),
+        "knots": (default | {"unknown knots": UnknownKnots(0.8)} | oracle, jumps, 80),
         "linear": (default | {"linear": SCAF(effects="linear")}, linear, 20),
         "missing": (imputing | {"complete rows": complete_rows}, worlds.MISSING, 30),
         "trend": (default | {"trend filter": SCAF(Trend())}, doses, 20),
@@ -114,7 +117,7 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=names, default=names)
     parser.add_argument("--release", metavar="FOLDER", help="a checkout to pair the runs with")
     parser.add_argument("--runs", type=int, help="for each world, in place of each part's own")
-    parser.add_argument("--first-seed", type=int, default=30_000)
+    parser.add_argument("--first-seed", type=int, default=50_000)
     args = parser.parse_args()
     study, first = Study.from_options("worlds", args), args.first_seed
     known = parts({"release": Release(args.release)} if args.release else {})
@@ -137,17 +140,17 @@ def main() -> None:
     for name in [part for part in args.parts if part in known]:
         show(study, name, fusionitr.study.Study(simulate(*known[name])))
     if "limit" in args.parts:
-        runs = [simulate({"limit": Limit(r.effect)}, {k: r}, 60) for k, r in WEAK.items()]
-        runs.insert(0, simulate({"default": ESTIMATORS["default"]}, WEAK, 60))
+        runs = [simulate({"limit": Limit(r.effect)}, {k: r}, 200) for k, r in WEAK.items()]
+        runs.insert(0, simulate({"default": ESTIMATORS["default"]}, WEAK, 200))
         show(study, "limit", fusionitr.study.Study(pd.concat(runs)))
     if "near" in args.parts:
         indexes = study.run(near_rand_index, [(first + k,) for k in range(count(30))])
         print(f"Adjusted Rand index, {NEAR}: {np.mean(indexes):.3f}")
     if "seeds" in args.parts:
         every = list((WEAK | worlds.WORLDS).items())[: 1 if args.quick else None]
-        tasks = [(recipe, first + k) for _, recipe in every for k in range(count(8))]
+        tasks = [(recipe, first + k) for _, recipe in every for k in range(count(15))]
         found = pd.DataFrame(
-            study.run(two_seeds, tasks), np.repeat([k for k, _ in every], count(8))
+            study.run(two_seeds, tasks), np.repeat([k for k, _ in every], count(15))
         )
         study.table(
             "seeds", pd.concat([found.groupby(level=0).mean(), found.mean().to_frame("all").T])
