@@ -19,12 +19,9 @@ def affinity(trial: Trial, cluster: Ints, residual: Floats) -> Floats:
     between those means is lessened by two standard errors, so that chance makes no affinity.
     """
     assert trial.subject is not None
-
-    def by_cell(values: Floats) -> sparse.csc_array:
-        shape = (trial.subject.max() + 1, trial.n_arms)
-        return sparse.csc_array((values, (trial.subject, trial.arm)), shape)
-
-    cells, met = by_cell(trial.copies * residual), by_cell(trial.copies).sign()
+    places, shape = (trial.subject, trial.arm), (trial.subject.max() + 1, trial.n_arms)
+    cells = sparse.csc_array((trial.copies * residual, places), shape)
+    met = sparse.csc_array((trial.copies, places), shape).sign()
     squares, n = (cells.power(2).T @ met).toarray(), (met.T @ met).toarray()
     pairs = (n > 3) & (squares * squares.T > 0) & ~np.eye(trial.n_arms, dtype=bool)
     same, found = (cluster[:, None] == cluster)[pairs].astype(np.intp), np.zeros(n.shape)
