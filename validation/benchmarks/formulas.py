@@ -91,7 +91,8 @@ class NearlyMonotone(Penalty):
 
 
 TUNED = [L1Trend, L2Trend, L1Pairs, L2Pairs, OverlappingColumns, MonotoneSteps, Spread]
-HELD_OUT = [Tree, NestedClasses, LatentGroups, SparseSmoothSteps, NearlyMonotone]
+TUNED += [Tree, NestedClasses]
+HELD_OUT = [LatentGroups, SparseSmoothSteps, NearlyMonotone]
 """The solver's constants were chosen without these."""
 
 
