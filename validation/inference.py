@@ -9,7 +9,7 @@ split. The arms are also split by the rank of their means, which deceives a plai
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
-from itertools import product
+from itertools import count, islice
 from typing import Any
 
 import numpy as np
@@ -199,25 +199,32 @@ def split(data: dict[str, Any], seed: int) -> dict[str, Any]:
     }
 
 
+@cache
+def seeds(kind: str, runs: int) -> list[int]:
+    """The first whose trials have every arm. A few clustered ones do not."""
+    drawn = ((seed, KINDS[kind].sample(ROWS, seed).treatment) for seed in count(FIRST_SEED))
+    return list(islice((seed for seed, arm in drawn if len(set(arm)) == len(SIDE)), runs))
+
+
 def main() -> None:
     parser = options(__doc__)
     parser.add_argument("--runs", type=int, default=1000, help="for error rates and coverage")
     parser.add_argument("--power-runs", type=int, default=1000)
     args = parser.parse_args()
     study = Study.from_options("inference", args)
-    for function, count, gaps in (
-        (errors, args.runs, ["none"]),
-        (errors, args.runs, ["0.4"]),
-        (equivalence, args.runs, ["0.8"]),
-        (power, args.power_runs, ["0.8"]),
-        (power, args.power_runs // 10, ["0.8 in a slope"]),
+    for function, size, gap in (
+        (errors, args.runs, "none"),
+        (errors, args.runs, "0.4"),
+        (equivalence, args.runs, "0.8"),
+        (power, args.power_runs, "0.8"),
+        (power, args.power_runs // 10, "0.8 in a slope"),
     ):
-        seeds = range(FIRST_SEED, FIRST_SEED + (min(count, 2) if args.quick else count))
-        if tasks := list(product(KINDS, gaps, seeds)):
+        size = min(size, 2) if args.quick else size
+        if tasks := [(kind, gap, seeds(kind, size)[k]) for k in range(size) for kind in KINDS]:
             index = pd.MultiIndex.from_tuples(tasks, names=["kind", "gap", "seed"])
             runs = pd.DataFrame(study.run(function, tasks), index).astype(float)
             means = runs.groupby(["gap", "kind"], sort=False).mean()
-            study.table(f"{function.__name__}, gap {gaps[0]}", means.T)
+            study.table(f"{function.__name__}, gap {gap}", means.T)
 
 
 if __name__ == "__main__":

@@ -86,12 +86,12 @@ def parts(release: dict[str, Any]) -> dict[str, tuple[dict[str, Any], dict[str, 
     doses = {"linear dose response": worlds.Fixed(n=600, world=World(_SLOPES))}
     return {
         "weak": (default | release | ridge, WEAK, 200),
-        "worlds": (default | release | ridge, worlds.WORLDS, 40),
-        "others": (default | release | ridge, others, 20),
+        "worlds": (default | release | ridge, worlds.WORLDS, 30),
+        "others": (default | release | ridge, others, 12),
         "no effect": (imputing, null, 100),
-        "outcomes": (default | release | oracle, worlds.OUTCOMES | worlds.CURVED, 80),
+        "outcomes": (default | release | oracle, worlds.OUTCOMES | worlds.CURVED, 60),
         "forest": (default | forest, worlds.OUTCOMES | worlds.CURVED, 16),
-        "knots": (default | {"unknown knots": UnknownKnots(0.8)} | oracle, jumps, 80),
+        "knots": (default | {"unknown knots": UnknownKnots(0.8)} | oracle, jumps, 60),
         "linear": (default | {"linear": SCAF(effects="linear")}, linear, 20),
         "missing": (imputing | {"complete rows": complete_rows}, worlds.MISSING, 30),
         "trend": (default | {"trend filter": SCAF(Trend())}, doses, 20),
@@ -140,17 +140,17 @@ def main() -> None:
     for name in [part for part in args.parts if part in known]:
         show(study, name, fusionitr.study.Study(simulate(*known[name])))
     if "limit" in args.parts:
-        runs = [simulate({"limit": Limit(r.effect)}, {k: r}, 200) for k, r in WEAK.items()]
-        runs.insert(0, simulate({"default": ESTIMATORS["default"]}, WEAK, 200))
+        runs = [simulate({"limit": Limit(r.effect)}, {k: r}, 100) for k, r in WEAK.items()]
+        runs.insert(0, simulate({"default": ESTIMATORS["default"]}, WEAK, 100))
         show(study, "limit", fusionitr.study.Study(pd.concat(runs)))
     if "near" in args.parts:
         indexes = study.run(near_rand_index, [(first + k,) for k in range(count(30))])
         print(f"Adjusted Rand index, {NEAR}: {np.mean(indexes):.3f}")
     if "seeds" in args.parts:
         every = list((WEAK | worlds.WORLDS).items())[: 1 if args.quick else None]
-        tasks = [(recipe, first + k) for _, recipe in every for k in range(count(15))]
+        tasks = [(recipe, first + k) for _, recipe in every for k in range(count(12))]
         found = pd.DataFrame(
-            study.run(two_seeds, tasks), np.repeat([k for k, _ in every], count(15))
+            study.run(two_seeds, tasks), np.repeat([k for k, _ in every], count(12))
         )
         study.table(
             "seeds", pd.concat([found.groupby(level=0).mean(), found.mean().to_frame("all").T])
