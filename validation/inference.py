@@ -167,7 +167,7 @@ def equivalence(kind: str, gap: str, seed: int) -> dict[str, Any]:
 
 
 def power(kind: str, gap: str, seed: int) -> dict[str, Any]:
-    """Whether two of the fit's groups are shown to differ, by us and by sample splitting.
+    """Whether two of the fit's groups are shown to differ.
 
     Widths are those of the difference in means, in runs that found two groups.
     """
@@ -175,16 +175,17 @@ def power(kind: str, gap: str, seed: int) -> dict[str, Any]:
     model = fitted(data, seed)
     pairs = compare_partition(*prepared(model, data, seed), model.groups_, None, 1 - ALPHA).pairs
     width = (pairs["upper"] - pairs["lower"]).item() if len(pairs) == 1 else np.nan
-    return {"power": pairs["differ"].any(), "width": width, **split(data, seed)}
+    return {"power": pairs["differ"].any(), "width": width}
 
 
-def split(data: dict[str, Any], seed: int) -> dict[str, Any]:
+def splitting(kind: str, gap: str, seed: int) -> dict[str, Any]:
     """Groups and terms from half the rows, and ordinary tests of each pair on the others."""
+    data = population(kind, gap)[0].sample(ROWS, seed).arguments
     halves = (slice(ROWS // 2), slice(ROWS // 2, None))
     one, other = ({name: values[rows] for name, values in data.items()} for rows in halves)
     every_arm = all(len(set(half["treatment"])) == len(SIDE) for half in (one, other))
     if not every_arm or len((model := fitted(one, seed)).groups_) == 1:
-        return {"splitting: power": False if every_arm else np.nan}
+        return {"power": False if every_arm else np.nan}
     adjusted, terms = prepared(model, other, seed)
     member = membership(model.groups_)
     first, second = np.triu_indices(len(member), 1)
@@ -193,10 +194,7 @@ def split(data: dict[str, Any], seed: int) -> dict[str, Any]:
     k = lines.df.shape[1]
     p_value = hotelling_tail(lines.wald(), k, lines.df.min(axis=1), k).min() * len(first)
     width = -2 * stdtrit(averages.df, ALPHA / 2) * averages.error * adjusted.unit
-    return {
-        "splitting: power": p_value < ALPHA,
-        "splitting: width": width.item() if len(first) == 1 else np.nan,
-    }
+    return {"power": p_value < ALPHA, "width": width.item() if len(first) == 1 else np.nan}
 
 
 @cache
@@ -210,6 +208,7 @@ def main() -> None:
     parser = options(__doc__)
     parser.add_argument("--runs", type=int, default=1000, help="for error rates and coverage")
     parser.add_argument("--power-runs", type=int, default=1000)
+    parser.add_argument("--other-runs", type=int, default=200, help="for splitting, and slopes")
     args = parser.parse_args()
     study = Study.from_options("inference", args)
     for function, size, gap in (
@@ -217,7 +216,8 @@ def main() -> None:
         (errors, args.runs, "0.4"),
         (equivalence, args.runs, "0.8"),
         (power, args.power_runs, "0.8"),
-        (power, args.power_runs // 10, "0.8 in a slope"),
+        (splitting, args.other_runs, "0.8"),
+        (power, args.other_runs, "0.8 in a slope"),
     ):
         size = min(size, 2) if args.quick else size
         if tasks := [(kind, gap, seeds(kind, size)[k]) for k in range(size) for kind in KINDS]:
