@@ -58,6 +58,7 @@ def run(trial: Trial, settings: Settings, rng: np.random.Generator) -> Analysis:
     balanced = bool(settings.balance) and pilot.balance(received, always=settings.balance is True)
     if averaging:
         pilot.weigh_noise()
+        pilot.free_vertices()
         fit = average(pilot, settings, rng)
     else:
         fit = follow_path(pilot, received, settings, rng)

@@ -19,7 +19,7 @@ from fusionitr.propensity.misfit import assigned_by_more, weights_matter
 from fusionitr.propensity.strata import randomisation_strata
 from fusionitr.scaf import noise, subjects
 from fusionitr.scaf.averaging.chain import Chain, Posterior
-from fusionitr.scaf.averaging.prior import covariate_odds, make_prior
+from fusionitr.scaf.averaging.prior import BESIDE_A_SQUARE, covariate_odds, make_prior
 from fusionitr.scaf.averaging.rows import Layout
 from fusionitr.scaf.curves import BENEFIT_OF_DOUBT, find_terms
 from fusionitr.scaf.outcome import Outcome
@@ -147,6 +147,15 @@ class Pilot:
         main, influence = self.table.matrix @ self.posterior.main, self.posterior.influence
         self.precision = noise.precisions(self.table, residual / variance**0.5, main, influence)
         self.precision /= variance
+
+    def free_vertices(self) -> None:
+        """Favour the straight line of each covariate whose square is likely to be a modifier."""
+        table, first = self.table, len(self.table.covariates) - len(self.table.terms)
+        for block, term in enumerate(table.terms, first):
+            if [f.shape for f in term.factors] == ["square"] and self.posterior.modifies[
+                block
+            ] > 0.5:
+                self.log_odds[table.covariates.index(table.covariates[block])] += BESIDE_A_SQUARE
 
     def balance(self, propensity: Floats, always: bool) -> bool:
         """Weight the arms' patients to be alike, if they are not and the model fails without it."""

@@ -13,6 +13,9 @@ Arms pick among them by Dirichlet(``EVENNESS``) shares, and use two or more (Mil
 2018)."""
 SHARE = (1.0, 1.5)
 """The beta prior of the share of the covariates that are modifiers."""
+BESIDE_A_SQUARE = 4.0
+"""Added to a covariate's log odds of that if its square is one. A square's vertex is at the mean,
+and without the straight line it could be nowhere else."""
 INTERCEPT = LogNormal(0.95, np.log(1.5), 1.3)
 """The variance of the groups' intercepts, over the modifiers' level."""
 LEVELS = LogNormal(0.05, np.log(0.2**2), 2.0)
