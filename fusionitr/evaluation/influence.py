@@ -42,9 +42,8 @@ def summarise(
 def within_range(found: Estimate, scale: Scale, size: float) -> Estimate:
     """For an outcome with bounds, the estimate inside them and a score interval.
 
-    The interval holds the means ``p`` with ``(estimate - p)^2 <= t^2 phi p (1 + bend p)``, measured
-    from the lower bound. With ``bend = -1 / range`` that is Wilson's for a probability. A rate has
-    Poisson's, and what variance it has beyond that grows as ``p^2``, like a negative binomial's.
+    The interval holds the means ``p`` with ``(estimate - p)^2 <= t^2 phi p (1 - p / range)``,
+    measured from the lower bound. That is Wilson's for a probability, and Poisson's for a rate.
     ``phi`` reproduces the standard error, with one event added among the ``size`` effective
     patients, so that a rule whose followers had no events still has an interval.
 
@@ -59,12 +58,9 @@ def within_range(found: Estimate, scale: Scale, size: float) -> Estimate:
         return replace(found, estimate=estimate)
     p, width, event = estimate - scale.low, scale.width, scale.unit / size
     phi = (found.standard_error**2 + event**2) / (p * (1 - p / width) + event)
-    bend = -1 / width
-    if scale.kind == "count" and phi > event:
-        phi, bend = event, (phi / event - 1) / (p + event)
     k = phi * float(stdtrit(size - 1, (1 + found.level) / 2)) ** 2
-    reach = p + k / 2 + np.sqrt(k * p * (1 + bend * p) + k**2 / 4)
-    ends = scale.low + np.array([p**2 / reach, reach / (1 - k * bend) if k * bend < 1 else np.inf])
+    margin = np.sqrt(k * p * (1 - p / width) + k**2 / 4)
+    ends = scale.low + (p + k / 2 + np.array([-margin, margin])) / (1 + k / width)
     lower, upper = np.clip(ends, [scale.low, estimate], [estimate, scale.high]).tolist()
     return replace(found, estimate=estimate, lower=lower, upper=upper)
 

@@ -18,9 +18,6 @@ from statsmodels.stats.proportion import proportion_confint
 
 from fusionitr import InputError
 from fusionitr.evaluation import RandomForestRule, RidgeRule, cross_fitted_value, rule_value
-from fusionitr.evaluation.influence import within_range
-from fusionitr.evaluation.results import Estimate
-from fusionitr.propensity.scale import Scale
 
 
 def draw(kind, n=600):
@@ -56,15 +53,6 @@ def test_a_classifier_gives_its_probabilities_even_in_an_arm_with_no_events():
         for model in (DummyClassifier(), DummyRegressor())
     )
     pd.testing.assert_frame_equal(prior, mean)
-
-
-@pytest.mark.parametrize("error", [0.1, 0.3])
-def test_a_rates_interval_solves_the_negative_binomial_score_equation(error):
-    """400 patients, whose Poisson error at a rate of 2 would be 0.07."""
-    found = within_range(Estimate(2.0, error, 0, 0), Scale("count", 0, np.inf, 1), 400)
-    ends = np.array([found.lower, found.upper])
-    variance = ends / 400 + (error**2 - 2 / 400) * (ends / 2) ** 2
-    np.testing.assert_allclose((ends - 2) / np.sqrt(variance), [-1.966, 1.966], rtol=0.005)
 
 
 def test_a_rate_is_the_mean_of_counts_over_exposures():
