@@ -85,7 +85,7 @@ def parts(release: dict[str, Any]) -> dict[str, tuple[dict[str, Any], dict[str, 
     jumps = {k: worlds.CURVED[k] for k in ("step effect", "window effect")}
     doses = {"linear dose response": worlds.Fixed(n=600, world=World(_SLOPES))}
     return {
-        "weak": (default | release | ridge, WEAK, 200),
+        "weak": (default | release | ridge, WEAK, 300),
         "worlds": (default | release | ridge, worlds.WORLDS, 30),
         "others": (default | release | ridge, others, 12),
         "no effect": (imputing, null, 100),
