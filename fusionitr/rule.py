@@ -172,7 +172,7 @@ class Rule:
         prices: Any = None,
         extrapolate: bool = False,
     ) -> np.ndarray:
-        """Recommend one arm for each row; among tied arms, the one with the most rows.
+        """Recommend one arm for each row; among tied arms, the first by ``priority``.
 
         Parameters
         ----------

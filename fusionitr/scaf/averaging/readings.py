@@ -20,8 +20,10 @@ LOOSE = 1 / 3
 """Arms that share a centre are no group if deviations make up more than this of all differences."""
 FALSE_MERGE = 0.2
 """The cost of putting two unlike arms in one group. Parting two like ones costs 1 less this."""
-NEGLIGIBLE = 0.1
+NEGLIGIBLE = 0.05
 """Tied arms differ by less than this share of the typical difference, and one standard error."""
+BEHIND = 0.1
+"""Of tied arms the largest is given, unless it is this many standard errors behind another."""
 UNUSED, SURE = 0.002, 0.9
 """The share of the effects' variance that the rule gives up, so as to need fewer covariates, and
 the probability above which a modifier is kept however small it is."""
@@ -58,6 +60,8 @@ def average(pilot: Pilot, settings: Settings, rng: np.random.Generator) -> Fit:
     ties = labels if settings.n_groups else _ties(table, effect, labels, error)
     effect = _pooled(effect, ties, table.trial.arm_sizes, first=int(pilot.by_slopes))
     main = posterior.main + (posterior.effect - effect).mean(axis=1)
+    sign = pilot.outcome.direction * (-1 if settings.smaller_is_better else 1)
+    behind = _shortfalls(table, sign * posterior.effect, sign * effect, ties) > BEHIND * error
     return Fit(
         table,
         main,
@@ -69,6 +73,7 @@ def average(pilot: Pilot, settings: Settings, rng: np.random.Generator) -> Fit:
         tuning.assign(chosen=tuning["n_groups"] == count),
         "fixed number of groups" if settings.n_groups else "expected loss under the posterior",
         belief=belief,
+        passed_over=behind,
     )
 
 
@@ -141,6 +146,19 @@ def _ties(table: Table, effect: Floats, labels: Ints, error: float) -> Ints:
     distance[labels[:, None] != labels] += tolerance + 1
     merges = linkage(squareform(distance, checks=False), "complete")
     return np.asarray(fcluster(merges, tolerance, "distance") - 1)
+
+
+def _shortfalls(table: Table, own: Floats, pooled: Floats, ties: Ints) -> Floats:
+    """How far each arm is behind the best that it is tied with, over the patients who get them.
+
+    An arm that may belong to another group is a little behind for them all. It would be given for
+    its size alone, and cost each of them much if it does belong there.
+    """
+    rows = table.sample(2_000)
+    X, tied = table.matrix[rows], ties[:, None] == ties
+    given = tied[(X @ pooled).argmax(axis=1)] * table.trial.weight[rows, None]
+    value = (given * (X @ own)).sum(axis=0) / np.maximum(given.sum(axis=0), 1e-300)
+    return np.asarray(np.where(tied, value, -np.inf).max(axis=1) - value)
 
 
 def _pooled(effect: Floats, ties: Ints, sizes: Floats, first: int) -> Floats:
