@@ -19,9 +19,10 @@ from fusionitr.propensity.misfit import assigned_by_more, weights_matter
 from fusionitr.propensity.strata import randomisation_strata
 from fusionitr.scaf import noise, subjects
 from fusionitr.scaf.averaging.chain import Chain, Posterior
+from fusionitr.scaf.averaging.curves.jumps import place_jumps
+from fusionitr.scaf.averaging.curves.search import find_terms
 from fusionitr.scaf.averaging.prior import BESIDE_A_SQUARE, covariate_odds, make_prior
 from fusionitr.scaf.averaging.rows import Layout
-from fusionitr.scaf.curves import BENEFIT_OF_DOUBT, find_terms
 from fusionitr.scaf.outcome import Outcome
 from fusionitr.scaf.settings import Settings
 
@@ -44,8 +45,7 @@ class Pilot:
         self.by_slopes = settings.group_by == "slopes"
         self.curved_main = settings.main_effect == "auto"
         self.curved_effects = settings.effects == "auto"
-        self.benefit = 0.0 if settings.for_the_path else BENEFIT_OF_DOUBT
-        self.table = Table.of(trial, outcome.unit_free)
+        self.table = self.lines = Table.of(trial, outcome.unit_free)
         self.log_odds = covariate_odds(self.table) + (0.0 if settings.screening else np.inf)
         self.frequency, self.precision = trial.weight, np.ones(len(trial))
         self.discount, self.affinity = np.ones(len(trial)), np.zeros((trial.n_arms,) * 2)
@@ -92,10 +92,19 @@ class Pilot:
                 self.chain.run(data, prior, _SWEEPS, self.rng, regroup=False)
             self.chain.run(data, prior, _SWEEPS, self.rng)
             self.posterior = self.chain.run(data, prior, _SWEEPS, self.rng)
+            self._place_jumps()
             moved = self._expand(self.fitted(self.posterior))
             apart = rounds_left > 0 and moved < 3 * _SETTLED and self._add_terms()
             if not apart and moved < _SETTLED:
                 return
+
+    def _place_jumps(self) -> None:
+        posterior = self.posterior
+        residual, weight = self.response - self.fitted(posterior), self.weight / posterior.noise
+        terms = place_jumps(self.table, posterior.coef, residual, weight)
+        if terms != self.table.terms:
+            self.table = self.lines.with_terms(terms)
+            self.chain.layout = replace(self.chain.layout, table=self.table)
 
     def _expand(self, fitted: Floats) -> float:
         """Move the loss's expansion towards the fit, and return how much the problem changed."""
@@ -125,11 +134,8 @@ class Pilot:
         in_main, in_effects = self.curved_main, self.curved_effects
         if not (in_main or in_effects):
             return False
-        posterior, weight = self.posterior, self.weight / self.posterior.noise
-        group = posterior.groups[-1] if in_effects else None
-        residual = self.response - self.eta
-        sought = (group, in_main, self.benefit)
-        found = find_terms(self.table, residual, weight, posterior.influence, *sought)
+        rows = (self.response - self.eta, self.weight / self.posterior.noise)
+        found = find_terms(self.table, self.log_odds, self.posterior, *rows, in_main, in_effects)
         if found:
             self.table = self.table.with_terms(list(found))
             odds = list(found.values()) if in_effects else [-np.inf] * len(found)
