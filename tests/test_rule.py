@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from fusionitr import SCAF, InputError, load_rule, save_rule
+from fusionitr.inputs.terms import Factor, Term
 
 KEPT = Path(__file__).parent / "files" / "rule-version-2.json"
 
@@ -77,6 +78,16 @@ def test_a_damaged_rule_of_version_2_is_refused(tmp_path, field, value, cause):
     (tmp_path / "rule.json").write_text(json.dumps(data))
     with pytest.raises(InputError, match=cause):
         load_rule(tmp_path / "rule.json")
+
+
+def test_a_saved_ramp_rises_across_its_width_in_whatever_order_the_fields_come(tmp_path):
+    data = json.loads(KEPT.read_bytes())
+    (path := tmp_path / "rule.json").write_text(json.dumps(data, sort_keys=True))
+    ramp = Term((Factor(0, "step", 60.0, 30.0, 80.0, width=4.0),))
+    save_rule(replace(load_rule(path), terms=(ramp,)), path, overwrite=True)
+    (term,) = (rule := load_rule(path)).terms
+    assert term(np.array([[57.0], [59], [60], [62]])).tolist() == [0, 0.25, 0.5, 1]
+    assert (rule.columns[-1], rule.regions) == ("[age > 60 +/- 2]", load_rule(KEPT).regions)
 
 
 def test_a_rule_of_version_1_advises_alike_when_saved_again(tmp_path):

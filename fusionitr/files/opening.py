@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from fusionitr.errors import InputError
+from fusionitr.inputs.limits import MAX_BYTES, check_limit
 
 Place = str | os.PathLike[str]
-MAX_BYTES = 4_000_000_000
 
 
 @contextmanager
@@ -28,18 +28,12 @@ def opened(place: Place) -> Iterator[Path]:
         raise InputError(f"Cannot read {path}: {cause}.") from error
 
 
-def check_bytes(size: int, limit: int = MAX_BYTES) -> None:
-    """Refuse a file that is too large once unpacked."""
-    if size > limit:
-        raise InputError(f"It holds more than {limit:,} bytes once unpacked, which is the limit.")
-
-
 def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
     """The file's contents, unpacked if it is gzipped."""
-    check_bytes(path.stat().st_size, limit)
+    check_limit(path.stat().st_size, limit, "bytes")
     if path.suffix.lower() != ".gz":
         return path.read_bytes()
     with gzip.open(path) as file, io.BytesIO() as data:
         while data.write(file.read(1 << 22)):
-            check_bytes(data.tell(), limit)
+            check_limit(data.tell(), limit, "bytes or more once unpacked")
         return data.getvalue()

@@ -5,8 +5,9 @@ import json
 from math import inf
 from typing import Any
 
+import msgspec
 import numpy as np
-from msgspec import Struct, convert, to_builtins
+from msgspec import Struct
 
 from fusionitr.errors import InputError
 from fusionitr.files.opening import Place, opened, read_bytes
@@ -22,7 +23,6 @@ MAX_RULE_BYTES = 250_000_000
 """Above the size of a rule with the most arms and columns that can be fitted."""
 
 Label = str | bool | int | float
-Bound = tuple[int, float | None, float | None]
 
 
 class Covariate(Struct):
@@ -42,7 +42,7 @@ class Arm(Struct):
 
 class Box(Struct):
     arm: int
-    bounds: list[Bound]
+    bounds: list[tuple[int, float | None, float | None]]
 
 
 class Content(Struct):
@@ -74,18 +74,24 @@ def load_rule(path: Place) -> Rule:
 
 
 def rule_bytes(rule: Any) -> bytes:
-    """The contents of a rule's file, with one line for each covariate, arm, term and draw."""
-
-    def layout(value: Any) -> str:
-        if isinstance(value, list | tuple) and value and not isinstance(value[0], float):
-            rows = (json.dumps(row, ensure_ascii=False) for row in value)
-            return "[\n    " + ",\n    ".join(rows) + "\n  ]"
-        return json.dumps(value)
-
-    content = to_builtins(_content(getattr(rule, "rule_", rule)), enc_hook=lambda x: x.tolist())
-    data = {"format": FORMAT, "version": VERSION, **content, "checksum": _checksum(content)}
-    lines = ",\n".join(f'  "{name}": {layout(value)}' for name, value in data.items())
-    return f"{{\n{lines}\n}}\n".encode()
+    """The contents of a rule's file. A region's infinite bounds become null."""
+    if not isinstance(rule := getattr(rule, "rule_", rule), Rule):
+        raise InputError(f"Only a Rule or a fitted SCAF can be saved, not this {type(rule)}.")
+    if odd := [label for label in rule.treatments if not isinstance(label, Label)]:
+        raise InputError(f"A saved rule's arms must be text or numbers, but one is {odd[0]!r}.")
+    if not all(np.isfinite(x).all() for x in (rule.coef, rule.main, rule.draws) if x is not None):
+        raise InputError("The rule has coefficients that are not finite.")
+    encoder = rule.encoder
+    covariates = [
+        Covariate(name, encoder.levels.get(name), encoder.fill.get(name), rule.ranges.get(name))
+        for name in encoder.covariates
+    ]
+    arms = list(map(Arm, rule.treatments, rule.group + 1, rule.shares, rule.priority, rule.coef))
+    later: Any = ([t.factors for t in rule.terms], rule.link, rule.main, rule.regions, rule.draws)
+    fields = Content(bool(rule.smaller_is_better), encoder.named, covariates, arms, *later)
+    data = json.loads(msgspec.json.encode(fields, enc_hook=lambda array: array.tolist()))
+    data = {"format": FORMAT, "version": VERSION, **data, "checksum": _checksum(data)}
+    return msgspec.json.format(msgspec.json.encode(data)) + b"\n"
 
 
 def rule_from(data: Any) -> Rule:
@@ -94,10 +100,11 @@ def rule_from(data: Any) -> Rule:
         raise InputError(f'It is not a saved rule: it lacks "format": "{FORMAT}".')
     if (version := data.pop("version", None)) not in range(1, VERSION + 1):
         raise InputError(f"Its format version, {version!r}, is not known here. Upgrade fusionitr.")
-    checksum, content = data.pop("checksum", None), convert(data, Content)
+    checksum, content = data.pop("checksum", None), msgspec.convert(data, Content)
     _check(rule := _rule(content))
     # Another program may have reordered the fields, or written 1.0 as 1.
-    if checksum not in (None, _checksum(data), _checksum(_only(to_builtins(content), data))):
+    forms = (lambda: data, lambda: _only(msgspec.to_builtins(content), data))
+    if checksum is not None and all(checksum != _checksum(form()) for form in forms):
         raise InputError('It does not match its checksum. If you edited it, delete "checksum".')
     return rule
 
@@ -106,33 +113,11 @@ def _checksum(content: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(content, allow_nan=False).encode()).hexdigest()
 
 
-def _only(content: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+def _only(content: Any, given: Any) -> Any:
     """The fields that were given, without the defaults of the others."""
-    kept = {name: value for name, value in content.items() if name in given}
-    if "covariates" in kept:
-        kept["covariates"] = list(map(_only, kept["covariates"], given["covariates"]))
-    return kept
-
-
-def _content(rule: Any) -> Content:
-    if not isinstance(rule, Rule):
-        raise InputError(f"Only a Rule or a fitted SCAF can be saved, not this {type(rule)}.")
-    if odd := [label for label in rule.treatments if not isinstance(label, Label)]:
-        raise InputError(f"A saved rule's arms must be text or numbers, but one is {odd[0]!r}.")
-    encoder = rule.encoder
-    covariates = [
-        Covariate(name, encoder.levels.get(name), encoder.fill.get(name), rule.ranges.get(name))
-        for name in encoder.covariates
-    ]
-    arms = map(Arm, rule.treatments, rule.group + 1, rule.shares, rule.priority, rule.coef)
-    regions = tuple(Box(r.arm, [_open(*bound) for bound in r.bounds]) for r in rule.regions)
-    terms = tuple(term.factors for term in rule.terms)
-    later: Any = (terms, rule.link, rule.main, regions, rule.draws)
-    return Content(bool(rule.smaller_is_better), encoder.named, covariates, list(arms), *later)
-
-
-def _open(column: int, low: float, high: float) -> Bound:
-    return column, None if low == -inf else low, None if high == inf else high
+    if isinstance(given, dict):
+        return {name: _only(own, given[name]) for name, own in content.items() if name in given}
+    return list(map(_only, content, given)) if isinstance(given, list) else content
 
 
 def _rule(saved: Content) -> Rule:
@@ -173,17 +158,14 @@ def _check(rule: Rule) -> None:
         need(len(set(names)) == len(names), "it names an arm, a covariate or a level twice")
     factors = [factor for term in rule.terms for factor in term.factors]
     need(all(term.factors for term in rule.terms), "a term is empty")
-    need(all(f.shape in SHAPES for f in factors), '"terms" has an unknown shape')
+    need(all(f.shape in SHAPES and f.width >= 0 for f in factors), '"terms" has an unknown shape')
     used = {f.column for f in factors} | {b[0] for r in rule.regions for b in r.bounds}
     need(used <= set(range(len(encoder.columns))), 'a "column" does not exist')
     need(all(0 <= r.arm < arms for r in rule.regions), 'an "arm" does not exist')
     width = len(rule.columns)
     need(rule.coef.shape == (arms, width), f"it must have arms, each with {width} coefficients")
     if rule.main is not None or link.kind != "identity":
-        need(
-            rule.main is not None and len(rule.main) == width,
-            f'"main" must have {width} coefficients',
-        )
+        need(np.array(rule.main).shape == (width,), f'"main" must have {width} coefficients')
     outcomes = {"identity": 0, "log": 0, "logit": 2}.get(link.kind, len(link.predictors) or None)
     need(link.kind in SCALES and len(link.outcomes) == outcomes, '"link" is incomplete')
     fit = rule.draws is None or rule.draws.shape[1:] == (arms, rule.varying.sum())

@@ -10,8 +10,7 @@ import pyarrow as pa
 
 from fusionitr.files.cells import Cells, Reading
 from fusionitr.files.column import TEXT, Labelled
-from fusionitr.files.opening import check_bytes
-from fusionitr.inputs.limits import check_size
+from fusionitr.inputs.limits import MAX_BYTES, check_limit, check_size
 
 _NO_ANSWER = re.compile(r"(?i)missing|unknown|refus|n.t know|^not? (answer|appl|done|recorded)")
 
@@ -23,7 +22,7 @@ def read_parquet(path: Path, reading: Reading) -> Cells:
     with parquet.ParquetFile(path) as file:
         check_size(rows=file.metadata.num_rows, columns=file.metadata.num_columns)
         groups = map(file.metadata.row_group, range(file.metadata.num_row_groups))
-        check_bytes(sum(group.total_byte_size for group in groups))
+        check_limit(sum(g.total_byte_size for g in groups), MAX_BYTES, "bytes once unpacked")
         table = file.read()
     for index in (table.schema.pandas_metadata or {}).get("index_columns", []):
         if isinstance(index, dict) and (index["name"] or index["start"] or index["step"] != 1):

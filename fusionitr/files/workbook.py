@@ -3,6 +3,7 @@
 import re
 import zipfile
 from functools import partial
+from math import prod
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import fromstring
@@ -15,8 +16,7 @@ from fusionitr.errors import InputError
 from fusionitr.files.cells import HEAD_ROWS, Cells, Reading, layout
 from fusionitr.files.column import spelt
 from fusionitr.files.names import find_name
-from fusionitr.files.opening import check_bytes
-from fusionitr.inputs.limits import check_size
+from fusionitr.inputs.limits import check_limit, check_size
 
 MAX_WORKBOOK_BYTES = 1_000_000_000
 MAX_WORKBOOK_CELLS = 30_000_000  # up to a sheet's last cell: empty ones take memory too
@@ -63,7 +63,8 @@ def _scan(path: Path) -> dict[str, tuple[list[int], list[tuple[int, int]]]]:
     from openpyxl.utils import coordinate_to_tuple
 
     with zipfile.ZipFile(path) as archive:
-        check_bytes(sum(part.file_size for part in archive.infolist()), MAX_WORKBOOK_BYTES)
+        size = sum(part.file_size for part in archive.infolist())
+        check_limit(size, MAX_WORKBOOK_BYTES, "bytes once unpacked")
         if "xl/workbook.xml" not in archive.namelist():  # as in .ods and .xlsb
             return {}
         index, links = archive.read("xl/workbook.xml"), archive.read("xl/_rels/workbook.xml.rels")
@@ -74,12 +75,9 @@ def _scan(path: Path) -> dict[str, tuple[list[int], list[tuple[int, int]]]]:
         for sheet in fromstring(index).iterfind(".//{*}sheet"):
             part = next(parts[link] for key, link in sheet.items() if key.endswith("}id"))
             xml = archive.read(part[1:] if part.startswith("/") else f"xl/{part}")
-            corner = re.search(r'dimension ref="\w+:(\w+)"', repr(xml[:4096]))
-            if corner and np.prod(coordinate_to_tuple(corner[1])) > MAX_WORKBOOK_CELLS:
-                raise InputError(
-                    f"A sheet reaches to cell {corner[1]}; the limit is "
-                    f"{MAX_WORKBOOK_CELLS:,} cells. Delete stray cells, or save the table as CSV."
-                )
+            for corner in re.findall(r'dimension ref="\w+:(\w+)"', repr(xml[:4096])):
+                cells, advice = prod(coordinate_to_tuple(corner)), " Delete stray cells."
+                check_limit(cells, MAX_WORKBOOK_CELLS, f"cells in a sheet, up to {corner}", advice)
             marks[sheet.attrib["name"]] = (
                 [int(row) - 1 for row in _HIDDEN.findall(xml)],
                 [coordinate_to_tuple(cell.decode()) for cell in re.findall(_FORMULA % value, xml)],

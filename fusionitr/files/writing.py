@@ -18,6 +18,7 @@ from pyarrow import csv as arrow_csv
 
 from fusionitr.errors import InputError
 from fusionitr.files.opening import Place
+from fusionitr.inputs.limits import check_limit
 
 _FORMULA = re.compile(r"'*\s*(?![-+][\d.,]+([eE][-+]?\d+)?$)[=+\-@]")
 _SHEET_ROWS = 1_048_575
@@ -132,8 +133,7 @@ def _write_workbook(table: pa.Table, buffer: io.BytesIO) -> None:
     from openpyxl import Workbook
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
 
-    if len(table) > _SHEET_ROWS:
-        raise InputError(f"A sheet holds {_SHEET_ROWS:,} rows, not {len(table):,}. Write a CSV.")
+    check_limit(len(table), _SHEET_ROWS, "rows for one sheet", " Write a CSV.")
     book = Workbook(write_only=True)
     sheet = book.create_sheet()
 

@@ -185,7 +185,7 @@ def test_size_limits(saved):
     book, buffer = openpyxl.Workbook(), io.BytesIO()
     book.active["A1"] = book.active["ZZ100000"] = "x"
     book.save(buffer)
-    with pytest.raises(InputError, match="reaches to cell ZZ100000"):
+    with pytest.raises(InputError, match="cells in a sheet, up to ZZ100000"):
         read_table(saved(buffer.getvalue(), "t.xlsx"))
     with pytest.raises(InputError, match="once unpacked"):
         read_bytes(saved(gzip.compress(b"1,2\n" * 1000), "t.csv.gz"), limit=1000)

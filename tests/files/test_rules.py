@@ -77,4 +77,6 @@ def test_what_cannot_be_saved_is_named(tmp_path):
         save_rule(object(), tmp_path / "r.json")
     with pytest.raises(InputError, match="text or numbers"):
         save_rule(replace(load_rule(KEPT), treatments=[(1, 2), "b", "c"]), tmp_path / "r.json")
+    with pytest.raises(InputError, match="not finite"):
+        save_rule(replace(load_rule(KEPT), coef=np.full((3, 5), np.nan)), tmp_path / "r.json")
     assert not list(tmp_path.iterdir())
