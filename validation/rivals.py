@@ -8,7 +8,7 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 from scipy.cluster.hierarchy import fcluster, linkage
-from scipy.special import gammaln, softmax
+from scipy.special import gammaln
 from sklearn.metrics import silhouette_score
 
 from fusionitr import SCAF, solve
@@ -94,53 +94,6 @@ class Limit:
         told |= dict.fromkeys(["LEVELS", "FRACTION"], LogNormal(0.0, 0.0, 1.0))
         with mock.patch.multiple(prior, SHARE=(share, 100 - share), **told):
             return SCAF(effects="linear", random_state=0).fit(**data.arguments)
-
-
-@dataclass(frozen=True)
-class UnknownKnots:
-    """The Bayes rule of one who is told all but where the jumps are, and the groups' coefficients.
-
-    It knows the groups, the main effect, the noise and the size of the effects, and that each term
-    is its curve moved along its covariate by up to 1. No rule that must find the jumps can expect
-    less regret. It is found by Gibbs sampling.
-    """
-
-    effect: float
-
-    def __call__(self, data: Sample, sweeps: int = 150) -> Advice:
-        rng, world, shifts = np.random.default_rng(0), data.world, np.linspace(-1, 1, 801)[:, None]
-        first = np.array([arms[0] for arms in data.groups])
-        rows = [np.isin(data.treatment, arms) for arms in data.groups]
-        y = data.y - world.main_effect(data.X.to_numpy())
-
-        def curves(X: pd.DataFrame) -> np.ndarray:
-            """Terms by shifts by patients."""
-            return np.array(
-                [t.function(X[t.covariates[0]].to_numpy() - shifts) for t in world.terms]
-            )
-
-        def columns(values: np.ndarray, at: np.ndarray) -> np.ndarray:
-            return np.vstack([np.ones(values.shape[2]), values[np.arange(len(at)), at]])
-
-        values, at, draws = curves(data.X), np.full(len(world.terms), len(shifts) // 2), []
-        for _ in range(sweeps):
-            X, coef = columns(values, at), np.empty((len(first), 1 + len(at)))
-            for g, own in enumerate(rows):
-                spread = np.linalg.inv(X[:, own] @ X[:, own].T + np.eye(len(X)) / self.effect**2)
-                coef[g] = rng.multivariate_normal(spread @ X[:, own] @ y[own], spread)
-            by_row = coef.T @ rows
-            for k, options in enumerate(values):
-                slope = by_row[1 + k]
-                rest = y - (by_row * columns(values, at)).sum(axis=0) + slope * options[at[k]]
-                fit = options @ (slope * rest) - options**2 @ slope**2 / 2
-                at[k] = rng.choice(len(shifts), p=softmax(fit))
-            draws.append((coef, at.copy()))
-
-        def advice(X: pd.DataFrame) -> np.ndarray:
-            new = curves(X)
-            return first[sum(coef @ columns(new, at) for coef, at in draws[20:]).argmax(axis=0)]
-
-        return advice
 
 
 ESTIMATORS: dict[str, Any] = {

@@ -41,6 +41,7 @@ CURVES: dict[str, tuple[int, Callable[..., Floats]]] = {
     "window": (1, lambda z: np.sign(ROOT_3 / 2 - np.abs(z - 0.3))),
     "product": (2, np.multiply),
 }
+JUMPS = {"step": [0.3], "window": [0.3 - ROOT_3 / 2, 0.3 + ROOT_3 / 2]}
 
 
 @dataclass(frozen=True)

@@ -19,11 +19,15 @@ from fusionitr.datasets import Sample, World
 from fusionitr.penalties import Penalty
 from validation import worlds
 from validation.harness import Study, options
+from validation.limits import BayesRule
 from validation.release import Release
-from validation.rivals import ESTIMATORS, Limit, UnknownKnots
+from validation.rivals import ESTIMATORS, Limit
 
 WEAK = {f"effect {e}": worlds.Recipe(effect=e) for e in (0.8, 0.4, 0.25, 0.15, 0.08)}
 NEAR = "nearly alike within groups"
+ORACLE_RUNS = 300  # a few runs hold most of the regret
+HARD = ("rare binary", "step effect", "window effect", "product effect")
+BOUNDED = {name: (worlds.OUTCOMES | worlds.CURVED)[name] for name in HARD}
 _SLOPES = np.linspace(-1, 1, 12)[:, None] * np.array([0.3, 0.5, -0.4, 0, 0, 0])
 
 
@@ -82,16 +86,15 @@ def parts(release: dict[str, Any]) -> dict[str, tuple[dict[str, Any], dict[str, 
     others = worlds.CLUSTERED | worlds.DENSE | worlds.TRAPS
     linear = {k: worlds.WORLDS[k] for k in ("no two arms alike", NEAR, "weak effects")}
     linear["effect 0.8"] = WEAK["effect 0.8"]
-    jumps = {k: worlds.CURVED[k] for k in ("step effect", "window effect")}
     doses = {"linear dose response": worlds.Fixed(n=600, world=World(_SLOPES))}
     return {
         "weak": (default | release | ridge, WEAK, 300),
         "worlds": (default | release | ridge, worlds.WORLDS, 30),
         "others": (default | release | ridge, others, 12),
         "no effect": (imputing, null, 100),
-        "outcomes": (default | release | oracle, worlds.OUTCOMES | worlds.CURVED, 60),
+        "outcomes": (default | release, worlds.OUTCOMES | worlds.CURVED, 60),
+        "oracle": (default | oracle, worlds.OUTCOMES | worlds.CURVED, ORACLE_RUNS),
         "forest": (default | forest, worlds.OUTCOMES | worlds.CURVED, 8),
-        "knots": (default | {"unknown knots": UnknownKnots(0.8)} | oracle, jumps, 60),
         "linear": (default | {"linear": SCAF(effects="linear")}, linear, 12),
         "missing": (imputing | {"complete rows": complete_rows}, worlds.MISSING, 30),
         "trend": (default | {"trend filter": SCAF(Trend())}, doses, 20),
@@ -113,7 +116,7 @@ def show(study: Study, name: str, found: fusionitr.study.Study) -> None:
 
 def main() -> None:
     parser = options(__doc__)
-    names = [*parts({}), "limit", "near", "seeds"]
+    names = [*parts({}), "limit", "bayes", "near", "seeds"]
     parser.add_argument("--parts", nargs="+", choices=names, default=names)
     parser.add_argument("--release", metavar="FOLDER", help="a checkout to pair the runs with")
     parser.add_argument("--runs", type=int, help="for each world, in place of each part's own")
@@ -143,6 +146,11 @@ def main() -> None:
         runs = [simulate({"limit": Limit(r.effect)}, {k: r}, 100) for k, r in WEAK.items()]
         runs.insert(0, simulate({"default": ESTIMATORS["default"]}, WEAK, 100))
         show(study, "limit", fusionitr.study.Study(pd.concat(runs)))
+    if "bayes" in args.parts:
+        runs = [simulate({"Bayes": BayesRule(r)}, {k: r}, ORACLE_RUNS) for k, r in BOUNDED.items()]
+        runs += [simulate({k: ESTIMATORS[k]}, BOUNDED, ORACLE_RUNS) for k in ("default", "oracle")]
+        found = fusionitr.study.Study(pd.concat(runs))
+        study.table("bayes", pd.concat({k: found.ratios(k) for k in ("oracle", "Bayes")}))
     if "near" in args.parts:
         indexes = study.run(near_rand_index, [(first + k,) for k in range(count(30))])
         print(f"Adjusted Rand index, {NEAR}: {np.mean(indexes):.3f}")
