@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fusionitr.errors import InputError
-from fusionitr.inputs.arrays import Bools, Floats, Ints
+from fusionitr.inputs.arrays import Floats, Ints
 from fusionitr.inputs.regions import Region
 from fusionitr.inputs.table import Table
 from fusionitr.rule import Rule
@@ -91,7 +91,7 @@ class Fit:
     """A row of arm ``a`` has the predictor ``table.matrix[i] @ (main + effect[:, a])``.
 
     ``fitted`` also has the subjects' effects, and ``learned`` times a regressor's prediction.
-    Of tied arms the largest is given, but those that are ``passed_over`` come last.
+    Of tied arms, that with the least ``handicap`` is given, and then the largest.
     """
 
     table: Table
@@ -105,7 +105,7 @@ class Fit:
     criterion: str
     learned: float = 1.0
     belief: Belief | None = None
-    passed_over: Bools | bool = False
+    handicap: Floats | float = 0.0
 
     @property
     def importance(self) -> Floats:
@@ -123,7 +123,8 @@ class Fit:
         main[0] += outcome.centre if link.kind == "identity" else 0.0
         coef = (change @ ((self.effect - level[:, None]) * varies[:, None])).T + 0.0
         shares = trial.arm_sizes / trial.weight.sum()
-        priority = (np.argsort(table.arms) + trial.n_arms * self.passed_over).argsort().argsort()
+        handicap = np.broadcast_to(self.handicap, trial.n_arms).round(9)
+        priority = np.lexsort((np.argsort(table.arms), handicap)).argsort()
         parts = (trial.treatments, coef, self.labels, shares, priority, smaller_is_better)
         rule = Rule(trial.encoder, *parts, table.terms, link, main, regions=regions)
 

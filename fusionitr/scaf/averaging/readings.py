@@ -22,8 +22,8 @@ FALSE_MERGE = 0.2
 """The cost of putting two unlike arms in one group. Parting two like ones costs 1 less this."""
 NEGLIGIBLE = 0.05
 """Tied arms differ by less than this share of the typical difference, and one standard error."""
-BEHIND = 0.1
-"""Of tied arms the largest is given, unless it is this many standard errors behind another."""
+CAUTION = 0.1
+"""Of tied arms, the best is given once each is marked down by this many of its standard errors."""
 UNUSED, SURE = 0.002, 0.9
 """The share of the effects' variance that the rule gives up, so as to need fewer covariates, and
 the probability above which a modifier is kept however small it is."""
@@ -58,10 +58,12 @@ def average(pilot: Pilot, settings: Settings, rng: np.random.Generator) -> Fit:
     effect = _without_negligible_blocks(table, posterior)
     error = np.sqrt(posterior.noise * table.trial.n_arms / pilot.weight.sum())
     ties = labels if settings.n_groups else _ties(table, effect, labels, error)
-    effect = _pooled(effect, ties, table.trial.arm_sizes, first=int(pilot.by_slopes))
+    sizes = np.maximum(table.trial.arm_sizes, 1e-9)
+    effect = _pooled(effect, ties, sizes, first=int(pilot.by_slopes))
     main = posterior.main + (posterior.effect - effect).mean(axis=1)
     sign = pilot.outcome.direction * (-1 if settings.smaller_is_better else 1)
-    behind = _shortfalls(table, sign * posterior.effect, sign * effect, ties) > BEHIND * error
+    behind = _shortfalls(table, sign * posterior.effect, sign * effect, ties)
+    doubt = error * np.sqrt(sizes.mean() / sizes)
     return Fit(
         table,
         main,
@@ -73,7 +75,7 @@ def average(pilot: Pilot, settings: Settings, rng: np.random.Generator) -> Fit:
         tuning.assign(chosen=tuning["n_groups"] == count),
         "fixed number of groups" if settings.n_groups else "expected loss under the posterior",
         belief=belief,
-        passed_over=behind,
+        handicap=behind + CAUTION * doubt,
     )
 
 
@@ -163,7 +165,7 @@ def _shortfalls(table: Table, own: Floats, pooled: Floats, ties: Ints) -> Floats
 
 def _pooled(effect: Floats, ties: Ints, sizes: Floats, first: int) -> Floats:
     """Tied arms get the mean of their coefficients, from the column ``first`` on."""
-    member = (ties[:, None] == np.arange(ties.max() + 1)) * np.maximum(sizes, 1e-9)[:, None]
+    member = (ties[:, None] == np.arange(ties.max() + 1)) * sizes[:, None]
     pooled = (effect @ (member / member.sum(axis=0)))[:, ties]
     pooled[:first] = effect[:first]
     return pooled
