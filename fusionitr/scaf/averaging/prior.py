@@ -75,6 +75,17 @@ def covariate_odds(table: Table) -> Floats:
     return np.asarray(np.log(variance / variance[min(1, len(variance) - 1) :].mean()))
 
 
+def share_odds(table: Table, modifies: Floats) -> Floats:
+    """What the share of modifiers among the other covariates adds to each block's log odds.
+
+    ``modifies`` has the blocks' probabilities. The intercept and the terms have no part in it.
+    """
+    own = modifies[1 : len(modifies) - len(table.terms)]
+    others = own.sum() - own
+    odds = (SHARE[0] + others) / (SHARE[1] + len(own) - 1 - others)
+    return np.pad(np.log(odds), (1, len(table.terms)))
+
+
 def one_cluster(arms: int) -> float:
     """The probability that all arms share a centre."""
     return 1 / (arms + 1)

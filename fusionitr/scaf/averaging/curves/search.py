@@ -16,10 +16,12 @@ from fusionitr.inputs.table import Table
 from fusionitr.inputs.terms import Term
 from fusionitr.scaf.averaging.chain import Posterior
 from fusionitr.scaf.averaging.curves.evidence import Evidence, is_new
+from fusionitr.scaf.averaging.prior import share_odds
 
 MOST_TERMS = 40
 _MOST_CURVED = 100  # covariates, the most influential first
 _LEAST_ODDS = -1.0  # log odds
+_HOPELESS = -15.0  # log odds on the grid, below which a shape's knots are not refined
 _ONCE_NEEDED = -1.0  # log odds that a term of the main effect is a modifier as well
 _LIKELY = 0.3  # the probability of a modifier from which other shapes are tried for it
 _ENTRIES = 3_000_000  # rows times candidates that are searched
@@ -65,45 +67,53 @@ def find_terms(
     candidates = Candidates(sample.X, sample.weight, columns, table.terms, seen)
     new_parts, found = evidence.new_part(candidates.values()), dict[Term, float]()
 
-    def adopt(odds: Floats, judge: Judge) -> bool:
-        """Take the likeliest candidate, if it is likely enough."""
-        if len(found) == room or odds.max(initial=-np.inf) < _LEAST_ODDS:
-            return False
-        term, index = _likeliest(candidates, odds, judge)
-        values, prior = term(sample.X), candidates.log_odds[index]
+    def adopt(term: Term, prior: float) -> None:
+        values = term(sample.X)
         found[term] = _odds_of_modifying(prior, prior + evidence.shared(values))
         evidence.take(values, new_parts)
-        return True
 
+    held_odds = log_odds + share_odds(table, posterior.modifies)
     effect = posterior.effect - posterior.effect.mean(axis=1, keepdims=True)
     for covariate, column in zip(behind, columns, strict=True) if in_effects else ():
         blocks = [b for b, own in enumerate(table.covariates) if own == [covariate]]
         others = candidates.other_shapes(column)
         others = others[is_new(new_parts[others])]
-        if len(others) and likely[blocks].any():
-            own = np.searchsorted(table.block, blocks)
-            held = table.dense(rows, own).T
-            whole = residual[rows] + (held * effect[own][:, sample.arm]).sum(axis=0)
-            odds = np.full(len(new_parts), -np.inf)
-            odds[others] = evidence.lead(candidates.values(others), whole, held, log_odds[blocks])
-            adopt(odds + candidates.log_odds, partial(evidence.instead, whole))
-    while adopt(evidence.wary(new_parts) + candidates.log_odds, evidence.beside):
-        pass
+        if len(found) == room or not len(others) or not likely[blocks].any():
+            continue
+        own = np.searchsorted(table.block, blocks)
+        held = table.dense(rows, own).T
+        whole = residual[rows] + (held * effect[own][:, sample.arm]).sum(axis=0)
+        lead = partial(evidence.lead, whole=whole, held=held, held_odds=held_odds[blocks])
+        odds = np.full(len(new_parts), -np.inf)
+        odds[others] = lead(candidates.values(others)) + candidates.log_odds[others]
+        if odds.max() >= _HOPELESS:
+            term, prior, spent = _likeliest(candidates, odds, partial(evidence.instead, whole))
+            if lead(term(sample.X)[None])[0] + prior - spent >= _LEAST_ODDS:
+                adopt(term, prior)
+    while len(found) < room:
+        odds = evidence.wary(new_parts) + candidates.log_odds
+        if odds.max(initial=-np.inf) < _LEAST_ODDS:
+            break
+        adopt(*_likeliest(candidates, odds, evidence.beside)[:2])
     return found
 
 
-def _likeliest(candidates: Candidates, odds: Floats, judge: Judge) -> tuple[Term, int]:
-    """The best term and its candidate. One kind may overtake another once its knots are refined."""
+def _likeliest(candidates: Candidates, odds: Floats, judge: Judge) -> tuple[Term, float, float]:
+    """The best term, its prior log odds, and the log Bayes factor spent on choosing its knots.
 
-    def refined(index: int) -> tuple[float, Term, int]:
-        """The log odds, averaged over knots nearby, and the term with each at its median."""
+    One kind may overtake another once its knots are refined.
+    """
+
+    def refined(index: int) -> tuple[float, Term, float, float]:
+        """Its log odds are averaged over knots nearby, and each knot is put at its median."""
         term, spent = candidates.term(index), 0.0
         for position in range(len(term.factors)):
             nearby = candidates.moved(term, position)
             factors = judge(np.array([each(candidates.X) for each in nearby]))
             term = nearby[int(np.searchsorted(softmax(factors).cumsum(), 0.5))]
             spent += factors.max() - logsumexp(factors, b=1 / len(factors))
-        return round(factors.max() - spent + candidates.log_odds[index], 6), term, index
+        prior = candidates.log_odds[index]
+        return round(factors.max() - spent + prior, 6), term, prior, spent
 
     near = odds >= odds.max() - abs(odds.max()) / 2
     leaders = (
