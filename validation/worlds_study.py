@@ -25,9 +25,8 @@ from validation.rivals import ESTIMATORS, Limit
 
 WEAK = {f"effect {e}": worlds.Recipe(effect=e) for e in (0.8, 0.4, 0.25, 0.15, 0.08)}
 NEAR = "nearly alike within groups"
-ORACLE_RUNS = 300  # a few runs hold most of the regret
-HARD = ("rare binary", "step effect", "window effect", "product effect")
-BOUNDED = {name: (worlds.OUTCOMES | worlds.CURVED)[name] for name in HARD}
+CURVE_RUNS = 1000  # a few runs hold most of the regret
+JUMPING = {name: r for name, r in worlds.CURVED.items() if r.curve in worlds.JUMPS}
 _SLOPES = np.linspace(-1, 1, 12)[:, None] * np.array([0.3, 0.5, -0.4, 0, 0, 0])
 
 
@@ -93,7 +92,8 @@ def parts(release: dict[str, Any]) -> dict[str, tuple[dict[str, Any], dict[str, 
         "others": (default | release | ridge, others, 12),
         "no effect": (imputing, null, 100),
         "outcomes": (default | release, worlds.OUTCOMES | worlds.CURVED, 60),
-        "oracle": (default | oracle, worlds.OUTCOMES | worlds.CURVED, ORACLE_RUNS),
+        "oracle": (default | oracle, worlds.OUTCOMES, 300),
+        "curves": (default | oracle, worlds.CURVED, CURVE_RUNS),
         "forest": (default | forest, worlds.OUTCOMES | worlds.CURVED, 8),
         "linear": (default | {"linear": SCAF(effects="linear")}, linear, 12),
         "missing": (imputing | {"complete rows": complete_rows}, worlds.MISSING, 30),
@@ -147,8 +147,8 @@ def main() -> None:
         runs.insert(0, simulate({"default": ESTIMATORS["default"]}, WEAK, 100))
         show(study, "limit", fusionitr.study.Study(pd.concat(runs)))
     if "bayes" in args.parts:
-        runs = [simulate({"Bayes": BayesRule(r)}, {k: r}, ORACLE_RUNS) for k, r in BOUNDED.items()]
-        runs += [simulate({k: ESTIMATORS[k]}, BOUNDED, ORACLE_RUNS) for k in ("default", "oracle")]
+        runs = [simulate({"Bayes": BayesRule(r)}, {k: r}, CURVE_RUNS) for k, r in JUMPING.items()]
+        runs += [simulate({k: ESTIMATORS[k]}, JUMPING, CURVE_RUNS) for k in ("default", "oracle")]
         found = fusionitr.study.Study(pd.concat(runs))
         study.table("bayes", pd.concat({k: found.ratios(k) for k in ("oracle", "Bayes")}))
     if "near" in args.parts:
