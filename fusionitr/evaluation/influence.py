@@ -8,7 +8,7 @@ from scipy.special import stdtrit
 from fusionitr.evaluation.results import Estimate
 from fusionitr.inputs.arrays import Floats
 from fusionitr.inputs.trial import Trial
-from fusionitr.propensity.estimators import Linearised, effective_size, sum_of_squares
+from fusionitr.propensity.estimators import Linearised, effective_size, sum_of_powers
 from fusionitr.propensity.scale import Scale
 
 _FEWEST, _FEW = 1.5, 10  # effective subjects: for any interval, and for a variance of their own
@@ -32,14 +32,34 @@ def summarise(
         return Estimate(found.estimate, level=level, reason=reason)
     total = trial.weight.sum()
     subjects = total if trial.subject is None else trial.subject.max() + 1
-    squares = sum(sum_of_squares(trial, v) for v in (found.influence, extra) if v is not None)
+    squares = sum(sum_of_powers(trial, v) for v in (found.influence, extra) if v is not None)
     variance = squares / total**2 * subjects / (subjects - 1)
     error = float(np.sqrt(variance))
     margin = error * float(stdtrit(size - 1, (1 + level) / 2))
     return Estimate(found.estimate, error, found.estimate - margin, found.estimate + margin, level)
 
 
-def within_range(found: Estimate, scale: Scale, size: float) -> Estimate:
+def summarise_value(
+    trial: Trial,
+    found: Linearised,
+    level: float,
+    what: str,
+    scale: Scale,
+    extra: Floats | None = None,
+) -> Estimate:
+    """As :func:`summarise`, with an interval that suits the outcome's scale.
+
+    A rate has no upper bound to tie its variance to its mean, and a few large counts may settle
+    that variance. So its degrees of freedom are at most Satterthwaite's.
+    """
+    size = effective_size(trial, found.ratio)
+    freedom = size - 1
+    if scale.kind == "count" and (fourths := sum_of_powers(trial, found.influence, 4)) > 0:
+        freedom = min(freedom, 2 * sum_of_powers(trial, found.influence) ** 2 / fourths)
+    return _within_range(summarise(trial, found, level, what, extra), scale, size, freedom)
+
+
+def _within_range(found: Estimate, scale: Scale, size: float, freedom: float) -> Estimate:
     """For an outcome with bounds, the estimate inside them and a score interval.
 
     The interval holds the means ``p`` with ``(estimate - p)^2 <= t^2 phi p (1 - p / range)``,
@@ -47,7 +67,7 @@ def within_range(found: Estimate, scale: Scale, size: float) -> Estimate:
     ``phi`` reproduces the standard error, with one event added among the ``size`` effective
     patients, so that a rule whose followers had no events still has an interval.
 
-    >>> interval = within_range(Estimate(0.1, 0.03, 0.0412, 0.1588), Scale("binary", 0, 1, 1), 100)
+    >>> interval = _within_range(Estimate(0.1, 0.03), Scale("binary", 0, 1, 1), 100, 99)
     >>> round(interval.lower, 3), round(interval.upper, 3)
     (0.055, 0.175)
     """
@@ -58,7 +78,7 @@ def within_range(found: Estimate, scale: Scale, size: float) -> Estimate:
         return replace(found, estimate=estimate)
     p, width, event = estimate - scale.low, scale.width, scale.unit / size
     phi = (found.standard_error**2 + event**2) / (p * (1 - p / width) + event)
-    k = phi * float(stdtrit(size - 1, (1 + found.level) / 2)) ** 2
+    k = phi * float(stdtrit(freedom, (1 + found.level) / 2)) ** 2
     margin = np.sqrt(k * p * (1 - p / width) + k**2 / 4)
     ends = scale.low + (p + k / 2 + np.array([-margin, margin])) / (1 + k / width)
     lower, upper = np.clip(ends, [scale.low, estimate], [estimate, scale.high]).tolist()
@@ -87,7 +107,7 @@ def summarise_gain(
         return gain
     error = gain.standard_error
     if size < _FEW:
-        noise = sum(sum_of_squares(trial, found.noise) for found in (better, worse))
+        noise = sum(sum_of_powers(trial, found.noise) for found in (better, worse))
         error, size = np.fmax(error, np.sqrt(apart * noise) / trial.weight.sum()), followers
     event = scale.unit / followers * min(np.sqrt(apart * followers), 1)
     margin, width = np.hypot(error, event) * stdtrit(size - 1, (1 + level) / 2), scale.width

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fusionitr.errors import InputError
-from fusionitr.evaluation.influence import summarise, summarise_gain, within_range
+from fusionitr.evaluation.influence import summarise_gain, summarise_value
 from fusionitr.evaluation.outcomes import OutcomeModel, cross_fit_outcomes
 from fusionitr.evaluation.policies import (
     Policy,
@@ -136,8 +136,7 @@ class Judge:
         )
 
     def _summarise(self, found: Linearised, what: str, extra: Floats | None = None) -> Estimate:
-        plain = summarise(self.trial, found, self.options.level, what, extra)
-        return within_range(plain, self.scale, effective_size(self.trial, found.ratio))
+        return summarise_value(self.trial, found, self.options.level, what, self.scale, extra)
 
     def _past_follow_up(self, given: Floats) -> str | None:
         """Why a rule that gives the arms these shares has no value at this horizon, if so."""

@@ -66,12 +66,12 @@ def linearise(
 
 def effective_size(trial: Trial, ratio: Floats) -> float:
     """Kish's ``(sum r)^2 / sum(r^2)`` over the subjects."""
-    squares = sum_of_squares(trial, ratio)
+    squares = sum_of_powers(trial, ratio)
     return float((trial.weight @ ratio) ** 2 / squares) if squares else 0.0
 
 
-def sum_of_squares(trial: Trial, values: Floats) -> float:
+def sum_of_powers(trial: Trial, values: Floats, power: int = 2) -> float:
     """Of the subjects' totals. Without subjects, a row of weight w is w independent patients."""
     if trial.subject is None:
-        return float(trial.weight @ values**2)
-    return float(np.sum(np.bincount(trial.subject, trial.weight * values) ** 2))
+        return float(trial.weight @ values**power)
+    return float(np.sum(np.bincount(trial.subject, trial.weight * values) ** power))

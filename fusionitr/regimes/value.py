@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fusionitr.errors import InputError
-from fusionitr.evaluation.influence import summarise, within_range
+from fusionitr.evaluation.influence import summarise, summarise_value
 from fusionitr.evaluation.judge import Options
 from fusionitr.evaluation.policies import Policy, fixed_policy, held_out_advice
 from fusionitr.evaluation.results import Estimate
@@ -189,8 +189,7 @@ def _evaluate(
             reason = reason or decision.overlap.objection(policy)
         if reason:
             return Estimate(level=level, reason=reason)
-        plain = summarise(trial, found, level, what)
-        return within_range(plain, scale, effective_size(trial, found.ratio))
+        return summarise_value(trial, found, level, what, scale)
 
     value = estimate(ours, policies, "what the regime recommends at every stage", reason)
     rival = estimate(theirs, fixed, "the sequence that the other folds chose", None)

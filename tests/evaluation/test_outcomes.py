@@ -64,6 +64,15 @@ def test_a_rate_is_the_mean_of_counts_over_exposures():
     assert rule_value(2, **data, method="normalised").value.estimate < 1.05 * rates.mean()
 
 
+def test_a_rate_that_rests_on_one_large_count_has_few_degrees_of_freedom():
+    arm, y = np.arange(400) % 2, np.full(400, 50)
+    y[0] = 250
+    found = rule_value(0, np.ones((400, 1)), y, arm, exposure=np.ones(400), method="normalised")
+    value = found.value
+    assert (value.estimate, value.standard_error) == pytest.approx((51, 1), rel=0.01)
+    assert (value.upper - value.lower) / 2 == pytest.approx(4.303, rel=0.02)  # t with 2 of them
+
+
 def test_mean_survival_in_the_colon_trial_is_lifelines(real_data):
     table = pd.read_csv(real_data / "colon" / "patients.csv").query("etype == 2")
     data = table[["age", "sex", "nodes", "extent"]], table["time"], table["rx"]
