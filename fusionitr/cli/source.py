@@ -11,6 +11,7 @@ from fusionitr.files.trial import TrialFile, read_trial, select
 
 ROLES = ("outcome", "treatment", "event", "exposure", "subject", "propensity", "weight")
 CHOICES = ("covariates", "categorical", "drop_missing", "impute")
+_FACTOR = ("factor", "labels")
 
 
 def read_source(file: TableFile, given: dict[str, Any]) -> TrialFile:
@@ -25,9 +26,11 @@ def read_source(file: TableFile, given: dict[str, Any]) -> TrialFile:
     elif not (given["uncensored"] or given["exposure"]):
         roles["outcome"] = events.read_outcome(file, given["outcome"])
         events.refuse_censoring(file, roles["outcome"], select(file, given["covariates"]))
-    roles["treatment"] = roles["treatment"] or _combinations(file, select(file, given["factors"]))
+    factors = select(file, given["factors"])
+    roles["treatment"] = roles["treatment"] or _combinations(file, factors)
     choices = {name: given[name] for name in CHOICES}
     source = read_trial(file, roles, exclude=given["exclude"] + given["factors"], **choices)
+    source.columns.loc[source.columns["column"].isin(factors), ["role", "reading"]] = _FACTOR
     used = source.columns.query("role != 'not used'")
     file.refuse_codes(used["column"][used["reading"].str.startswith("numbers")])
     if not given["covariates"]:

@@ -61,6 +61,13 @@ def test_factors_with_and_without_a_column_of_arms(build):
         build("--treatment arm --factors a,b", TRIAL.assign(a=[0] * 19 + [1]))
 
 
+def test_factors_are_accounted_for_as_used(tmp_path):
+    TRIAL.to_csv(path := tmp_path / "trial.csv", index=False)
+    given = fit.make_context("fit", [str(path), "--outcome", "y", "--factors", "a,b"]).params
+    roles = read_source(open_table(path), given).columns.set_index("column")["role"]
+    assert roles[["a", "b", "arm"]].tolist() == ["factor", "factor", "not used"]
+
+
 def test_drug_classes(build):
     Path("classes.csv").write_text("drug,class\n0,\n10,statin\n20,statin\n40,fibrate\n80,other\n")
     model = build("--treatment arm --classes classes.csv")
