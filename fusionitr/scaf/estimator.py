@@ -100,7 +100,7 @@ class SCAF(BaseEstimator):
         For propensities that are not given. See :func:`~fusionitr.propensity.estimate_propensity`.
     cv : int, splitter, list of (train, test) positions, or one fold label a row
         The folds of the path method.
-    solver : "auto", "fista", "clarabel" or "scs"
+    solver : "auto", "fista", "lagrangian", "clarabel" or "scs"
         The solver of every convex problem.
     smaller_is_better : bool
     n_jobs : int, optional

@@ -10,6 +10,7 @@ from fusionitr.errors import InputError
 from fusionitr.inputs.learners import offers
 from fusionitr.losses import Cox, LeastSquares, Logistic, Poisson, loss_class
 from fusionitr.penalties import AnyPenalty
+from fusionitr.solvers.convex import SOLVERS
 
 _CHOICES: dict[str, tuple[Any, ...]] = {
     "effects": ("auto", "linear"),
@@ -23,7 +24,7 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
     "refit": (True, False),
     "criterion": ("auto", "error", "value", "bic"),
     "balance": ("auto", True, False),
-    "solver": ("auto", "fista", "clarabel", "scs"),
+    "solver": SOLVERS,
     "smaller_is_better": (True, False),
 }
 

@@ -66,7 +66,7 @@ def test_predictions(fitted, data):
 
 def test_costs_and_eligibility(fitted):
     new = pd.DataFrame({"age": [35.0, 65.0], "dose": 0.0, "count": 0.0})
-    assert fitted.predict(new, costs={"b": 0.01, "e": 0.01}).tolist() == ["d", "c"]
+    assert fitted.predict(new, costs={"a": 0.01, "b": 0.01, "e": 0.01}).tolist() == ["d", "c"]
     assert fitted.predict(new, costs={"d": 9, "e": 9}).tolist() == ["b", "b"]
     assert fitted.predict(new, eligible=["a", "d"]).tolist() == ["d", "a"]
     table = pd.DataFrame([[1, 0, 0, 0, 0], [0, 0, 0, 1, 0]], columns=list("abcde")).astype(bool)
@@ -136,6 +136,12 @@ def test_the_path_method_gives_the_same_coefficients_on_the_reference(data):
     np.testing.assert_allclose(reference.coef_, ours.coef_, rtol=1e-5)
     unpenalised = SCAF(lam=0.01, n_lams=2, refit=True).fit(*data).coef_
     assert (ours.coef_["age"] / unpenalised["age"]).max() < 0.98  # so the penalty was felt
+
+
+def test_the_augmented_lagrangian_can_be_asked_for(data):
+    model = SCAF(lam=0.01, n_lams=2, solver="lagrangian").fit(*data)
+    assert {solution.solver for solution in model.path_} == {"lagrangian"}
+    np.testing.assert_allclose(model.coef_, SCAF(lam=0.01, n_lams=2).fit(*data).coef_, rtol=1e-4)
 
 
 def test_the_default_draws_the_same_tree_on_the_reference(data, fitted):
