@@ -50,6 +50,13 @@ def test_a_window_takes_the_place_of_the_square_that_was_found_first():
     assert set(data.X.columns[list(windows)]) == set(data.modifiers)
 
 
+def test_a_weak_step_between_the_grids_knots_takes_the_place_of_a_line():
+    data = worlds.CURVED["step effect"].draw(716)
+    model = SCAF(random_state=0).fit(**data.arguments)
+    steps = {term.columns[0] for term in model.rule_.terms if term.kind == "step"}
+    assert set(data.X.columns[list(steps)]) == set(data.modifiers)
+
+
 def test_heavy_tails_make_no_curves():
     for seed in range(4):
         rng = np.random.default_rng(seed)
