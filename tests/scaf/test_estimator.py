@@ -66,6 +66,8 @@ def test_predictions(fitted, data):
 
 def test_costs_and_eligibility(fitted):
     new = pd.DataFrame({"age": [35.0, 65.0], "dose": 0.0, "count": 0.0})
+    # The arm c is larger than a, but its posterior mean is further behind for these patients.
+    assert fitted.predict(new, costs={"b": 0.01, "e": 0.01}).tolist() == ["d", "a"]
     assert fitted.predict(new, costs={"a": 0.01, "b": 0.01, "e": 0.01}).tolist() == ["d", "c"]
     assert fitted.predict(new, costs={"d": 9, "e": 9}).tolist() == ["b", "b"]
     assert fitted.predict(new, eligible=["a", "d"]).tolist() == ["d", "a"]
